@@ -1,0 +1,7 @@
+"""Fast, exact self-organizing maps."""
+
+from fastsom.grid import Grid
+from fastsom.som import SOM
+
+__version__ = "0.1.0"
+__all__ = ["SOM", "Grid"]

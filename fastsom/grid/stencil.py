@@ -1,0 +1,46 @@
+"""Spreading per-cell values over a lattice."""
+
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from fastsom.kernels.lattice import convolve
+from fastsom.parallel import Workers
+
+
+class Stencil(NamedTuple):
+    """Weighted offsets, in the form of `fastsom.kernels.lattice`."""
+
+    row_steps: np.ndarray
+    column_steps: np.ndarray
+    weights: np.ndarray
+
+
+def column_steps(halves: np.ndarray) -> np.ndarray:
+    """Turn offsets in half columns into steps from an even row and from an odd row."""
+    return np.array([halves // 2, (halves + 1) // 2])
+
+
+def apply_chains(
+    chains: list[list[Stencil]], values: np.ndarray, wraps: tuple[bool, bool], workers: Workers
+) -> np.ndarray:
+    """Pass `values`, (rows, cols, width), through each chain of stencils and add the results."""
+    n_rows, n_cols, width = values.shape
+    values = values.reshape(n_rows, -1)
+    out = np.zeros_like(values)
+    for chain in chains:
+        source = values
+        for stencil in chain:
+            target = out if stencil is chain[-1] else np.zeros_like(values)
+            is_filled = source.reshape(n_rows, n_cols, width)[:, :, -1] != 0
+            task = partial(convolve, source, _extents(is_filled), width, wraps, *stencil, target)
+            workers.run(task, n_rows, len(stencil.weights) * (10 + 0.15 * values.shape[1]))
+            source = target
+    return out
+
+
+def _extents(is_filled: np.ndarray) -> np.ndarray:
+    """Return the range of columns that holds all of each row's filled cells."""
+    stop = (is_filled.shape[1] - is_filled[:, ::-1].argmax(axis=1)) * is_filled.any(axis=1)
+    return np.column_stack([is_filled.argmax(axis=1), stop])

@@ -1,0 +1,93 @@
+"""What the rest of the library needs from a lattice or a graph."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from fastsom.grid.neighborhood import Neighborhood, Separation
+from fastsom.limits import check_table_size
+from fastsom.parallel import Workers
+
+Spreader = Callable[[np.ndarray, Workers], np.ndarray]
+
+
+class Stepping(NamedTuple):
+    """The grid as `fastsom.kernels.stochastic` reads it.
+
+    The kernel's table of weights is those of `separation`, taken at `table_index`.
+    """
+
+    cell_nodes: np.ndarray
+    separation: Separation
+    table_index: np.ndarray
+    window: tuple[int, int, int]
+    walker: tuple | None
+
+
+class Topology(ABC):
+    """The geometry behind a `Grid`."""
+
+    n_nodes: int
+    periods: tuple[float, float] = (0.0, 0.0)  # along x and y; 0 where the axis does not wrap
+
+    @property
+    @abstractmethod
+    def identity(self) -> tuple:
+        """A hashable value that equal topologies share."""
+
+    @property
+    @abstractmethod
+    def positions(self) -> np.ndarray:
+        """The (x, y) of each node."""
+
+    @property
+    @abstractmethod
+    def side(self) -> int:
+        """The number of nodes along the longer side."""
+
+    @property
+    @abstractmethod
+    def touching(self) -> sparse.csr_array:
+        """Which nodes touch which, with sorted indices."""
+
+    @abstractmethod
+    def link(self, max_width: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Return the neighbour table, its inverse, and each column's ring."""
+
+    @abstractmethod
+    def spreader(self, neighborhood: Neighborhood, sigma: float, with_self: bool) -> Spreader:
+        """Return the function that gives each node v the sum of ``h(u, v) * values[u]``.
+
+        The last column of `values` is a mass: a node where it is zero holds only zeros.
+        """
+
+    @abstractmethod
+    def stepping(self, neighborhood: Neighborhood, widest_sigma: float) -> Stepping:
+        """Describe the grid for the stochastic rule."""
+
+    @abstractmethod
+    def interpolation(self, points: np.ndarray) -> sparse.csr_array:
+        """Return unnormalised weights of the nodes at each (x, y), one row for each point."""
+
+    def fold(self, points: np.ndarray) -> np.ndarray:
+        """Bring points that crossed a seam back onto the map, in place."""
+        return points
+
+    def _check_width(self, n_columns: int) -> None:
+        check_table_size("neighbour table", self.n_nodes, n_columns, "Use a smaller max_width.")
+
+    def _blank_tables(self, n_columns: int) -> tuple[np.ndarray, np.ndarray]:
+        forward = np.full((self.n_nodes, n_columns), -1, np.int32)
+        return forward, forward.copy()
+
+
+def adjacency_of(table: np.ndarray) -> sparse.csr_array:
+    """Return a neighbour table as a boolean matrix."""
+    table = np.sort(table, axis=1)
+    is_linked = table >= 0
+    indptr = np.append(0, np.cumsum(is_linked.sum(axis=1))).astype(np.int32)
+    links = np.ones(indptr[-1], bool)
+    return sparse.csr_array((links, table[is_linked], indptr), shape=(len(table), len(table)))

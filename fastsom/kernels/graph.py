@@ -1,0 +1,74 @@
+"""Neighbours on a graph, found by walking it, so that no table of all pairs is needed.
+
+A `walker` is the graph's CSR ``indptr`` and ``indices``, then two scratch arrays with an entry for
+each node: ``hops``, which starts as -1, and ``reached``.
+"""
+
+import numpy as np
+
+from fastsom.kernels.jit import inner, kernel
+
+
+@inner
+def walk(walker: tuple, origin: int, max_hops: int, n_before: int) -> int:
+    """List the nodes within `max_hops` of `origin`, nearest first, and return their count.
+
+    `n_before` is the count from the walker's last walk, whose marks are cleared.
+    """
+    indptr, indices, hops, reached = walker
+    for node in reached[:n_before]:
+        hops[node] = -1
+    reached[0], hops[origin] = origin, 0
+    done, count = 0, 1
+    while done < count and hops[reached[done]] < max_hops:
+        node = reached[done]
+        done += 1
+        for neighbor in indices[indptr[node] : indptr[node + 1]]:
+            if hops[neighbor] < 0:
+                hops[neighbor], reached[count] = hops[node] + 1, neighbor
+                count += 1
+    return count
+
+
+@kernel
+def spread_by_hops(
+    walker: tuple, weights: np.ndarray, source: np.ndarray, out: np.ndarray, start: int, stop: int
+) -> None:
+    """Add to each node of `out` the nodes of `source`, each times the weight of its hop count."""
+    _, _, hops, reached = walker
+    count = np.intp(0)
+    for node in range(start, stop):
+        count = walk(walker, node, len(weights) - 1, count)
+        for neighbor in reached[:count]:
+            weight = weights[hops[neighbor]]
+            for feature in range(source.shape[1]):
+                out[node, feature] += weight * source[neighbor, feature]
+
+
+@kernel
+def count_rings(walker: tuple, widest: np.ndarray) -> None:
+    """Raise ``widest[s]`` to the most nodes that any node has at s hops."""
+    _, _, hops, reached = walker
+    count = np.intp(0)
+    for node in range(len(hops)):
+        count, size = walk(walker, node, len(widest) - 1, count), 0
+        for at in range(1, count):
+            ring = hops[reached[at]]
+            size = size + 1 if ring == hops[reached[at - 1]] else 1
+            widest[ring] = max(widest[ring], size)
+
+
+@kernel
+def link_rings(
+    walker: tuple, first_columns: np.ndarray, forward: np.ndarray, inverse: np.ndarray
+) -> None:
+    """Put each pair of nodes in the first column of its ring that is free at both ends."""
+    _, _, hops, reached = walker
+    count = np.intp(0)
+    for node in range(len(hops)):
+        count = walk(walker, node, len(first_columns) - 1, count)
+        for neighbor in reached[1:count]:
+            column = first_columns[hops[neighbor]]
+            while forward[node, column] >= 0 or inverse[neighbor, column] >= 0:
+                column += 1
+            forward[node, column], inverse[neighbor, column] = neighbor, node

@@ -1,0 +1,39 @@
+"""The compile policy of every kernel."""
+
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import numpy as np
+from numba import njit
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+# Without the runtime (_nrt) there is no reference counting, whose atomic updates of shared arrays
+# make threads wait for each other. `fastmath` is spelled out because callees inherit it otherwise.
+_COMMON = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True, "fastmath": False}
+_INNER = _COMMON | {"no_cpython_wrapper": True, "forceinline": True}
+
+
+def kernel(function: Function) -> Function:
+    """Compile a function that Python calls: lazily, and cached on disk if a folder is writable."""
+    try:
+        return njit(cache=True, nogil=True, **_COMMON)(function)
+    except RuntimeError:
+        return njit(nogil=True, **_COMMON)(function)
+
+
+def inner(function: Function) -> Function:
+    """Compile a function that only kernels call."""
+    return njit(**_INNER)(function)
+
+
+def inner_any_order(function: Function) -> Function:
+    """Like `inner`, but sums may be reordered into SIMD lanes. NaN and infinity stay intact."""
+    return njit(**_INNER | {"fastmath": {"reassoc", "contract"}})(function)
+
+
+def frozen(array: np.ndarray) -> np.ndarray:
+    """Return a read-only C-ordered view, so that callers' flags cause no second compilation."""
+    view = np.ascontiguousarray(array).view()
+    view.flags.writeable = False
+    return view

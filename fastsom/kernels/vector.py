@@ -1,0 +1,239 @@
+"""SIMD primitives.
+
+A vector is `LANES` floats, which LLVM spreads over two or four of the CPU's registers. Each
+primitive's body is its NumPy twin, which runs when the JIT is off. Offsets count elements from
+the start of a C-ordered array, and are not checked.
+"""
+
+import math
+import operator
+from collections.abc import Callable
+from typing import Any, TypeAlias
+
+import numpy as np
+from llvmlite import binding, ir
+from numba import config, types
+from numba.core import cgutils
+from numba.core.codegen import get_host_cpu_features
+from numba.extending import lower_builtin, models, register_model, type_callable
+from numpy.typing import DTypeLike
+
+from fastsom.kernels.jit import Function
+
+Vector: TypeAlias = np.ndarray
+
+
+def _count_lanes() -> int:
+    """Return the widest vector of which six sums and their operands stay in registers."""
+    features = get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES
+    if "+avx512f" in features.split(","):
+        return 32
+    if "+avx" in features.split(",") or binding.get_process_triple().startswith(("aarch", "arm64")):
+        return 16
+    return 8
+
+
+LANES = _count_lanes()
+CACHE_LINE = 64
+_INT = ir.IntType(32)
+
+
+def aligned_empty(shape: tuple[int, ...], dtype: DTypeLike = np.float32) -> np.ndarray:
+    """Return an uninitialised array whose vectors do not straddle cache lines."""
+    n_bytes = math.prod(shape) * np.dtype(dtype).itemsize
+    memory = np.empty(n_bytes + CACHE_LINE, np.uint8)
+    return np.ndarray(shape, dtype, memory.data, -memory.ctypes.data % CACHE_LINE)
+
+
+class _VectorType(types.Type):
+    def __init__(self, dtype: Any) -> None:
+        self.dtype = dtype
+        super().__init__(f"Vector({dtype} x {LANES})")
+
+
+@register_model(_VectorType)
+class _VectorModel(models.PrimitiveModel):
+    def __init__(self, manager: Any, vector_type: _VectorType) -> None:
+        element = manager.lookup(vector_type.dtype).get_value_type()
+        super().__init__(manager, vector_type, ir.VectorType(element, LANES))
+
+
+def _primitive(
+    result_type: Callable[..., Any], emit: Callable[..., Any]
+) -> Callable[[Function], Function]:
+    """Compile calls of the decorated twin as ``emit(builder, *values)``; arrays are pointers."""
+
+    def lower(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        values = [
+            context.make_array(kind)(context, builder, value).data
+            if isinstance(kind, types.Array)
+            else value
+            for kind, value in zip(signature.args, arguments, strict=True)
+        ]
+        result = emit(builder, *values)
+        return context.get_dummy_value() if signature.return_type == types.none else result
+
+    def register(twin: Function) -> Function:
+        type_callable(twin)(lambda _: result_type)
+        lower_builtin(twin, types.VarArg(types.Any))(lower)
+        return twin
+
+    return register
+
+
+def _call_llvm(builder: Any, name: str, result: Any, *values: Any) -> Any:
+    kind = ir.FunctionType(result, [value.type for value in values])
+    return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), values)
+
+
+def _lanewise(name: str) -> Callable[..., Any]:
+    def emit(builder: Any, *vectors: Any) -> Any:
+        kind = vectors[0].type
+        return _call_llvm(builder, f"{name}.v{LANES}{kind.element.intrinsic_name}", kind, *vectors)
+
+    return emit
+
+
+def _address(builder: Any, data: Any, offset: Any) -> Any:
+    vector = ir.VectorType(data.type.pointee, LANES)
+    return builder.bitcast(builder.gep(data, [offset]), vector.as_pointer())
+
+
+def _shuffle(builder: Any, vector: Any, lanes: list[int]) -> Any:
+    return builder.shuffle_vector(vector, vector, ir.VectorType(_INT, len(lanes))(lanes))
+
+
+def _emit_splat(builder: Any, scalar: Any) -> Any:
+    vector = ir.VectorType(scalar.type, LANES)(ir.Undefined)
+    return _shuffle(builder, builder.insert_element(vector, scalar, _INT(0)), [0] * LANES)
+
+
+def _emit_where_less(builder: Any, a: Any, b: Any, yes: Any, no: Any) -> Any:
+    return builder.select(builder.fcmp_ordered("<", a, b), yes, no)
+
+
+def _emit_least(builder: Any, vector: Any) -> Any:
+    while (half := vector.type.count // 2) > 0:
+        low = _shuffle(builder, vector, list(range(half)))
+        high = _shuffle(builder, vector, list(range(half, 2 * half)))
+        vector = _emit_where_less(builder, low, high, low, high)
+    return builder.extract_element(vector, _INT(0))
+
+
+def _emit_lanes_within(builder: Any, a: Any, b: Any) -> Any:
+    bits = builder.bitcast(builder.fcmp_ordered("<=", a, b), ir.IntType(LANES))
+    return builder.zext(bits, ir.IntType(64))
+
+
+def _emit_prefetch(builder: Any, data: Any, offset: Any) -> Any:
+    address = builder.bitcast(builder.gep(data, [offset]), cgutils.voidptr_t)
+    read, keep_near, is_data = _INT(0), _INT(3), _INT(1)
+    return _call_llvm(builder, "llvm.prefetch.p0", ir.VoidType(), address, read, keep_near, is_data)
+
+
+@_primitive(
+    lambda array, offset: _VectorType(array.dtype),
+    lambda builder, data, offset: builder.load(_address(builder, data, offset), align=4),
+)
+def load(array: np.ndarray, offset: int) -> Vector:
+    """Read the vector that starts at `offset`."""
+    return array.reshape(-1)[offset + np.arange(LANES)]
+
+
+@_primitive(
+    lambda array, offset, value: types.none if value.dtype == array.dtype else None,
+    lambda builder, data, offset, value: builder.store(value, _address(builder, data, offset), 4),
+)
+def store(array: np.ndarray, offset: int, value: Vector) -> None:
+    """Write a vector at `offset`."""
+    array.reshape(-1)[offset + np.arange(LANES)] = value
+
+
+@_primitive(
+    lambda array, offset: _VectorType(array.dtype),
+    lambda builder, data, offset: _emit_splat(builder, builder.load(builder.gep(data, [offset]))),
+)
+def broadcast(array: np.ndarray, offset: int) -> Vector:
+    """Read one element into every lane."""
+    return np.full(LANES, array.reshape(-1)[offset])
+
+
+@_primitive(lambda value: _VectorType(value), _emit_splat)
+def splat(value: Any) -> Vector:
+    """Put a float into every lane."""
+    return np.full(LANES, value)
+
+
+@_primitive(lambda a, b, c: a, _lanewise("llvm.fmuladd"))
+def fma(a: Vector, b: Vector, c: Vector) -> Vector:
+    """Return ``a * b + c``, fused where the CPU can."""
+    return a * b + c
+
+
+@_primitive(lambda a: a, _lanewise("llvm.sqrt"))
+def sqrt(a: Vector) -> Vector:
+    """Return each lane's square root."""
+    return np.sqrt(a)
+
+
+@_primitive(lambda a, b, yes, no: yes, _emit_where_less)
+def where_less(a: Vector, b: Vector, yes: Vector, no: Vector) -> Vector:
+    """Return `yes` in the lanes where ``a < b``, and `no` in the others."""
+    return np.where(a < b, yes, no)
+
+
+@_primitive(lambda a, b: a, lambda builder, a, b: _emit_where_less(builder, a, b, a, b))
+def minimum(a: Vector, b: Vector) -> Vector:
+    """Return the lesser value of each lane."""
+    return np.where(a < b, a, b)
+
+
+@_primitive(lambda a, b: a, lambda builder, a, b: _emit_where_less(builder, b, a, a, b))
+def maximum(a: Vector, b: Vector) -> Vector:
+    """Return the greater value of each lane."""
+    return np.where(b < a, a, b)
+
+
+@_primitive(lambda a: a.dtype, _emit_least)
+def least(a: Vector) -> Any:
+    """Return the least of all lanes."""
+    return a.min()
+
+
+@_primitive(lambda a, lane: a.dtype, lambda builder, a, lane: builder.extract_element(a, lane))
+def lane_of(a: Vector, lane: int) -> Any:
+    """Return one lane."""
+    return a[lane]
+
+
+@_primitive(lambda a, b: types.int64, _emit_lanes_within)
+def lanes_within(a: Vector, b: Vector) -> int:
+    """Return a mask with bit i set where ``a[i] <= b[i]``."""
+    return sum(1 << int(lane) for lane in np.flatnonzero(a <= b))
+
+
+@_primitive(lambda mask: mask, lambda builder, mask: builder.cttz(mask, cgutils.false_bit))
+def first_lane(mask: int) -> int:
+    """Return the lowest bit that is set in a mask."""
+    return (mask & -mask).bit_length() - 1
+
+
+@_primitive(lambda array, offset: types.none, _emit_prefetch)
+def prefetch(array: np.ndarray, offset: int) -> None:
+    """Ask for an element's cache line ahead of its use."""
+
+
+def _overload_operator(operation: Callable[..., Any], instruction: str) -> None:
+    def result_type(a: Any, b: Any) -> Any:
+        return a if isinstance(a, _VectorType) and a == b else None
+
+    type_callable(operation)(lambda _: result_type)
+    lower_builtin(operation, _VectorType, _VectorType)(
+        lambda context, builder, signature, values: getattr(builder, instruction)(*values)
+    )
+
+
+_overload_operator(operator.add, "fadd")
+_overload_operator(operator.sub, "fsub")
+_overload_operator(operator.mul, "fmul")
+_overload_operator(operator.truediv, "fdiv")

@@ -1,0 +1,124 @@
+"""Threads for the serial, GIL-free kernels.
+
+Numba's own ``parallel=True`` is avoided: depending on its threading layer it aborts under
+concurrent callers or dies after ``fork``.
+"""
+
+import math
+import os
+import threading
+from collections import deque
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from functools import cache, cached_property
+from typing import Any
+
+import joblib
+from threadpoolctl import ThreadpoolController
+
+# Costs are rough nanoseconds of one core.
+_SHORTEST_TASK = 1.5e5  # below this, waking a thread costs more than it saves
+_LONGEST_TASK = 1e8  # Ctrl-C is seen only between tasks
+_TASKS_PER_THREAD = 6  # evens out tasks that run longer than estimated
+_MAX_THREADS = 1024
+
+
+class _Process:
+    """What all fits in one process share. A forked child starts afresh."""
+
+    def __init__(self) -> None:
+        self.pool = ThreadPoolExecutor(_MAX_THREADS, thread_name_prefix="fastsom")
+        self.blas_lock = threading.Lock()
+        self.blas_users = 0
+        self.blas_limit: Any = None
+
+    @cached_property
+    def n_cores(self) -> int:
+        return joblib.cpu_count()
+
+
+def _restart_after_fork() -> None:
+    global _process
+    if _process.blas_users:
+        _process.blas_limit.restore_original_limits()
+    _process = _Process()
+
+
+_process = _Process()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_restart_after_fork)
+
+
+@cache
+def _blas() -> ThreadpoolController:
+    return ThreadpoolController().select(user_api="blas")
+
+
+@contextmanager
+def serial_blas() -> Iterator[None]:
+    """Hold BLAS to one thread.
+
+    Users are counted, because two overlapping limits would leave it at one thread for good.
+    """
+    process = _process
+    with process.blas_lock:
+        if process.blas_users == 0:
+            process.blas_limit = _blas().limit(limits=1)
+        process.blas_users += 1
+    try:
+        yield
+    finally:
+        with process.blas_lock:
+            process.blas_users -= 1
+            if process.blas_users == 0:
+                process.blas_limit.restore_original_limits()
+
+
+class Workers:
+    """The threads that one call may use, from scikit-learn's ``n_jobs``."""
+
+    def __init__(self, n_jobs: int | None = None) -> None:
+        self._n_jobs = n_jobs
+
+    @cached_property
+    def count(self) -> int:
+        """The number of threads, the caller's included."""
+        if self._n_jobs is None:
+            names = ("OMP_NUM_THREADS", "NUMBA_NUM_THREADS")
+            caps = [os.environ.get(name, "").split(",")[0].strip() for name in names]
+            return min([_process.n_cores, *(int(c) for c in caps if c.isdigit() and int(c) > 0)])
+        if self._n_jobs < 0:
+            return max(1, _process.n_cores + 1 + self._n_jobs)
+        return min(self._n_jobs, _MAX_THREADS)
+
+    def run(self, task: Callable[[int, int], object], n_items: int, item_cost: float) -> None:
+        """Call ``task(start, stop)`` on slices that cover ``range(n_items)``.
+
+        The slices depend on the thread count, so a task's results must not depend on them.
+        """
+        cost = n_items * item_cost
+        if cost < 2 * _SHORTEST_TASK:
+            task(0, n_items)
+            return
+        wanted = 1 if self.count == 1 else self.count * _TASKS_PER_THREAD
+        n_tasks = max(min(wanted, int(cost / _SHORTEST_TASK)), math.ceil(cost / _LONGEST_TASK))
+        n_tasks = min(n_tasks, n_items)
+        waiting = deque(range(n_tasks))
+
+        def work() -> None:
+            while True:
+                try:
+                    index = waiting.popleft()
+                except IndexError:
+                    return
+                task(index * n_items // n_tasks, (index + 1) * n_items // n_tasks)
+
+        helpers = [_process.pool.submit(work) for _ in range(min(self.count, n_tasks) - 1)]
+        try:
+            work()
+        finally:
+            waiting.clear()
+            for helper in helpers:
+                if not helper.cancel():
+                    helper.result()

@@ -1,0 +1,1 @@
+"""From rows to a codebook: starts, schedules, update rules and the epoch loop."""

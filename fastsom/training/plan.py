@@ -1,0 +1,110 @@
+"""The estimator's parameters, with every "auto" settled."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from fastsom.grid import Grid, Neighborhood
+from fastsom.training.schedules import evaluate
+from fastsom.training.summary import Summary
+
+_MOST_AUTO_NODES = 2500
+_CMEANS_EPOCHS = 30
+_STEPS_PER_NODE = 500
+_LAST_SIGMA = {"gaussian": 0.6, "bubble": 1.0, "triangle": 1.4, "epanechnikov": 1.15}
+_AUTO_RATE = {"cmeans": 1.0, "stochastic": (0.5, 0.05), "minibatch": (1.0, 0.5)}
+
+# Few epochs over many rows are cut into stages, each with its own sigma and learning rate.
+_LEAST_STAGES = 64
+_LEAST_STAGE_ROWS = 512
+
+
+@dataclass(frozen=True)
+class Plan:
+    """All that an update rule needs to know. `sigmas` and `rates` are (n_epochs, n_stages)."""
+
+    algorithm: str
+    grid: Grid
+    neighborhood: Neighborhood
+    sigmas: np.ndarray
+    rates: np.ndarray
+    is_rate_auto: bool
+    adjust_ratio: float
+    batch_size: int
+    shuffle: bool
+    least_shift: float
+
+    @property
+    def n_epochs(self) -> int:
+        """The most epochs to run."""
+        return len(self.sigmas)
+
+
+def auto_grid(data: Summary) -> Grid:
+    """Return about 5 sqrt(n) nodes, with sides like the two leading spreads but at most 2:1."""
+    n_nodes = min(5 * math.sqrt(data.n_samples), _MOST_AUTO_NODES)
+    first, second = np.append(data.axis_spreads, 0)[:2]
+    ratio = first / max(second, first / 2) if first > 0 else 1
+    rows = round(math.sqrt(n_nodes / ratio))
+    return Grid(rows, max(rows, min(round(n_nodes / rows), 2 * rows, _MOST_AUTO_NODES // rows)))
+
+
+def make_plan(params: Mapping[str, Any], grid: Grid, data: Summary) -> Plan:
+    """Settle checked parameters for this grid and this data."""
+    algorithm = params["algorithm"]
+    neighborhood = Neighborhood(params["neighborhood"], params["max_width"], params["ring_decay"])
+    batch_size = min(params["batch_size"] or _auto_batch_size(algorithm, grid, data), data.n_active)
+    n_epochs = params["n_epochs"]
+    if _is_auto(n_epochs):
+        n_epochs = _auto_epochs(algorithm, grid, data)
+
+    n_stages = 1
+    if algorithm != "cmeans":
+        most = data.n_active // max(
+            _LEAST_STAGE_ROWS, batch_size if algorithm == "minibatch" else 1
+        )
+        n_stages = max(1, min(most, -(-_LEAST_STAGES // max(n_epochs, 1))))
+    progress = np.linspace(0, 1, n_epochs * n_stages)
+
+    sigma, rate = params["sigma"], params["learning_rate"]
+    is_rate_auto = _is_auto(rate)
+    if _is_auto(sigma):
+        last = _LAST_SIGMA.get(params["neighborhood"], 1.0)
+        sigma = (max(grid._topology.side / 2, last), last)
+    rate = _AUTO_RATE[algorithm] if is_rate_auto else rate
+    sigmas = evaluate("sigma", sigma, params["schedule"], progress, np.inf) * neighborhood.has_sigma
+    most_rate = np.inf if algorithm == "minibatch" else 1
+    rates = evaluate("learning_rate", rate, params["schedule"], progress, most_rate)
+
+    return Plan(
+        algorithm=algorithm,
+        grid=grid,
+        neighborhood=neighborhood,
+        sigmas=sigmas.reshape(n_epochs, n_stages),
+        rates=rates.reshape(n_epochs, n_stages),
+        is_rate_auto=is_rate_auto,
+        adjust_ratio=params["adjust_ratio"],
+        batch_size=batch_size,
+        shuffle=params["shuffle"],
+        least_shift=params["tol"] and params["tol"] * data.spread,
+    )
+
+
+def _is_auto(setting: Any) -> bool:
+    return isinstance(setting, str)
+
+
+def _auto_batch_size(algorithm: str, grid: Grid, data: Summary) -> int:
+    if algorithm != "minibatch":
+        return data.n_active
+    n_batches = min(max(data.n_active // max(4 * len(grid), 4096), 1), 8)
+    return -(-data.n_active // n_batches)
+
+
+def _auto_epochs(algorithm: str, grid: Grid, data: Summary) -> int:
+    if algorithm != "stochastic":
+        return _CMEANS_EPOCHS
+    return min(max(math.ceil(_STEPS_PER_NODE * len(grid) / data.n_active), 2), 300)

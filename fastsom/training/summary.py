@@ -1,0 +1,104 @@
+"""What the starts and the automatic settings know about the data."""
+
+from functools import cached_property
+
+import numpy as np
+
+from fastsom.principal import principal_axes
+from fastsom.search import Rows
+
+_SAMPLE_VALUES = 2**21
+_SAMPLE_ROWS = (2048, 16_384)  # least and most
+
+
+class Summary:
+    """Statistics of weighted rows, from a sample if they are many.
+
+    A weight of 2 gives the same statistics as the row given twice, and 0 as the row left out.
+    """
+
+    def __init__(self, rows: Rows, weights: np.ndarray | None) -> None:
+        self.values, self.weights = rows.values, weights
+        self.n_features = rows.values.shape[1]
+        self.n_active = len(rows) if weights is None else np.count_nonzero(weights)
+        self.total_weight = float(len(rows) if weights is None else weights.sum())
+        # Weights below 1 express importance, not repetition, and do not make the data smaller.
+        self.n_samples = max(self.total_weight, self.n_active)
+
+        size = int(np.clip(_SAMPLE_VALUES // self.n_features, *_SAMPLE_ROWS))
+        self.sample_weights = None
+        if self.n_samples > size:
+            jitter = np.random.default_rng(0).random(size)
+            self.sample = self.rows_at((np.arange(size) + jitter) / size)
+        elif weights is None:
+            self.sample = self.values
+        else:
+            self.sample, self.sample_weights = self.values[weights > 0], weights[weights > 0]
+
+    def rows_at(self, shares: np.ndarray) -> np.ndarray:
+        """Return the rows at the given shares, from 0 up to 1, of the way through all weight."""
+        if self.weights is None:
+            return self.values[
+                np.minimum(shares * len(self.values), len(self.values) - 1).astype(np.intp)
+            ]
+        ends = self._cumulative_weights
+        marks = np.minimum(shares * ends[-1], np.nextafter(ends[-1], 0))
+        return self.values[np.searchsorted(ends, marks, side="right")]
+
+    def active_rows(self) -> np.ndarray:
+        """Return all rows that have weight."""
+        return self.values if self.weights is None else self.values[self.weights > 0]
+
+    @cached_property
+    def _cumulative_weights(self) -> np.ndarray:
+        return np.cumsum(self.weights)
+
+    @cached_property
+    def mean(self) -> np.ndarray:
+        """The mean row."""
+        if self.sample_weights is None:
+            return self.sample.mean(axis=0, dtype=np.float64)
+        return self.sample_weights / self.total_weight @ self.sample
+
+    @cached_property
+    def centred(self) -> np.ndarray:
+        """The sample less its mean."""
+        return self.sample - self.mean
+
+    @cached_property
+    def _balanced(self) -> np.ndarray:
+        """The centred sample, scaled so that its Gram matrix is the weighted covariance."""
+        if self.sample_weights is None:
+            return self.centred / np.sqrt(len(self.sample))
+        return self.centred * np.sqrt(self.sample_weights / self.total_weight)[:, None]
+
+    @cached_property
+    def spread(self) -> float:
+        """The root of the total variance."""
+        return float(np.linalg.norm(self._balanced))
+
+    @cached_property
+    def axes(self) -> np.ndarray:
+        """The two leading principal axes as columns; one if the data has no room for two."""
+        return principal_axes(self._balanced, 2)
+
+    @property
+    def axis_spreads(self) -> np.ndarray:
+        """The standard deviation along each of `axes`."""
+        return np.linalg.norm(self._balanced @ self.axes, axis=0)
+
+    def spans(self, axes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Return the 1st and 99th percentile along each axis, or the range where those meet."""
+        along = (self.centred @ axes).T
+        weights = np.ones(len(self.sample)) if self.sample_weights is None else self.sample_weights
+        low, high = np.empty((2, len(along)))
+        for axis, values in enumerate(along):
+            order = np.argsort(values)
+            ends = np.cumsum(weights[order])
+            low[axis], high[axis] = values[
+                order[np.searchsorted(ends, ends[-1] / 100 * np.array([1, 99]))]
+            ]
+        vanishes = high - low <= 1e-12 * np.ptp(along, axis=1)
+        return np.where(vanishes, along.min(axis=1), low), np.where(
+            vanishes, along.max(axis=1), high
+        )
