@@ -1,0 +1,1 @@
+"""Benchmarks: `compare` times fastsom beside its peers, and `suite` tracks it with asv."""

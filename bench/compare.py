@@ -1,0 +1,42 @@
+"""Time fastsom beside its peers, and rewrite those sections of docs/benchmarks.md."""
+
+import argparse
+import os
+import pkgutil
+from importlib import import_module
+from importlib.metadata import distributions
+
+from bench import page, sections
+from bench.harness import SECTIONS
+from bench.workloads import TOY_VARIABLE, is_toy
+
+
+def main() -> None:
+    """Run the sections that the command line names."""
+    for module in pkgutil.iter_modules(sections.__path__):
+        import_module(f"{sections.__name__}.{module.name}")
+    parser = argparse.ArgumentParser(prog="python -m bench.compare", description=__doc__)
+    parser.add_argument("names", nargs="*", metavar="SECTION", help=", ".join(SECTIONS))
+    parser.add_argument("--toy", action="store_true", help="use small made data, write nothing")
+    arguments = parser.parse_args()
+    if unknown := [name for name in arguments.names if name not in SECTIONS]:
+        parser.error(f"there is no section {unknown[0]!r}. Choose from {', '.join(SECTIONS)}.")
+    if arguments.toy:
+        os.environ[TOY_VARIABLE] = "1"
+
+    for name in arguments.names or SECTIONS:
+        if missing := [peer for peer in SECTIONS[name].peers if not any(distributions(name=peer))]:
+            if not is_toy():
+                parser.error(f'{name} needs {", ".join(missing)}. Run `pip install ".[peers]"`.')
+            print(f"Skipped {name}, which needs {', '.join(missing)}.")
+            continue
+        text = page.render(name, list(SECTIONS[name].measure()))
+        if is_toy():
+            print(f"Ran {name} at toy size, where the figures mean nothing.", flush=True)
+        else:
+            print(text, end="\n\n", flush=True)
+            page.update(name, text)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,66 @@
+"""Sparse and incomplete data."""
+
+from collections.abc import Iterator
+from functools import partial
+
+import numpy as np
+
+from bench import peers
+from bench.harness import CROPS, IMAGES, Case, Row, at_most, quality, race, section, speed_up
+from bench.workloads import random_sparse, scaled
+
+
+@section("Sparse fits beside sparse-som", "sparse-som")
+def sparse() -> Iterator[Row]:
+    """The standard fit with the cosine metric against `BSom`; best of three.
+
+    `BSom` has the same epochs and range of radius, and is Euclidean on the same unit rows. All
+    errors use the cosine distance. `leave_one_out="auto"` is the default.
+    """
+    for case in (Case("termdoc", 30), Case("shortdocs", 30)):
+        X = case.load()
+        options = (False, "auto")
+        soms = {option: case.som(metric="cosine", leave_one_out=option) for option in options}
+        fits = {option: partial(som.fit, X) for option, som in soms.items()}
+        timings = race(fits | {"BSom": peers.sparse_som(X, case.side)}, slow=["BSom"], rounds=3)
+        their_errors = quality(X, timings["BSom"].result, "cosine")
+        for option, som in soms.items():
+            cells = {"data, map": case, "`leave_one_out`": option}
+            cells |= speed_up(timings[option], timings["BSom"], "BSom", 4)
+            our_errors = quality(X, som.codebook_, "cosine")
+            yield cells | {"fastsom's errors": our_errors, "BSom's errors": their_errors}
+
+
+@section("The cost of a sparse stochastic step")
+def sparse_steps() -> Iterator[Row]:
+    """Whole fits of 100,000 steps on random sparse rows, as a multiple of the first; best of three.
+
+    The map is 15 × 15 and starts from sample rows. The time should follow the non-zeros: ten times
+    the features should cost little more, and ten times the non-zeros at most about ten times.
+    """
+    som = Case("random", 15).som(algorithm="stochastic", init="sample", n_epochs=2)
+    n_rows, width = scaled(50_000, 200), scaled(2_000, 300)
+    targets = {(width, 20): None, (10 * width, 20): 2, (width, 200): 11}
+    fits = {shape: partial(som.fit, random_sparse(n_rows, *shape)) for shape in targets}
+    timings = race(fits, rounds=3)
+    for (n_features, per_row), target in targets.items():
+        timing = timings[n_features, per_row]
+        cost = at_most(timing.seconds / timings[width, 20].seconds, target or 1)
+        cells = {"features": f"{n_features:,}", "non-zeros a row": per_row, "time": timing}
+        yield cells | (cost if target else dict.fromkeys(cost, ""))
+
+
+@section("Missing values")
+def missing() -> Iterator[Row]:
+    """The standard fit with a random 10% of the cells hidden, as a multiple of its time with none.
+
+    Best of three. Both maps are judged on the complete rows.
+    """
+    for case in (CROPS, Case("fashion50", 50), IMAGES):
+        X = case.load()
+        holed = np.where(np.random.default_rng(0).random(X.shape, np.float32) < 0.1, np.nan, X)
+        fits = {"holed": partial(case.som().fit, holed), "complete": partial(case.som().fit, X)}
+        timings = race(fits, rounds=3)
+        cost = at_most(timings["holed"].seconds / timings["complete"].seconds, 3)
+        errors = {f"errors, {name}": quality(X, t.result.codebook_) for name, t in timings.items()}
+        yield {"data, map": case} | timings | cost | errors
