@@ -24,7 +24,7 @@ its own command, hardware and versions.
 
 ```sh
 apt-get install dataset-fashion-mnist dict-gcide
-pip install ".[dev,peers]"
+pip install -e ".[dev,peers]"
 python -m bench.compare [SECTION ...]                # beside the peers; all sections by default
 asv run --config bench/asv.conf.json --python=same   # each public call: time, memory, quality
 ```

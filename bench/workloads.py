@@ -105,7 +105,7 @@ def crops32() -> np.ndarray:
 
 
 def words50() -> np.ndarray:
-    """100,000 × 50: unit word vectors (PPMI and SVD) from GCIDE, with evenly spread variance."""
+    """100,000 × 50: word vectors (PPMI and SVD) from GCIDE, with evenly spread variance."""
     n_words, n_contexts, reach = 100_000, 10_000, 4
     numbers: dict[str, int] = {}
     words = re.findall(r"[a-z]{2,}", " ".join(_entries()).lower())
