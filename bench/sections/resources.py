@@ -42,7 +42,8 @@ def threads() -> Iterator[Row]:
 
 def _run_python(code: str, caches: str, is_cache_empty: bool = False) -> None:
     cache = tempfile.mkdtemp(dir=caches) if is_cache_empty else caches
-    environment = os.environ | {"NUMBA_CACHE_DIR": cache}
+    # Without cached bytecode, both processes would mostly time Python's compiler.
+    environment = os.environ | {"NUMBA_CACHE_DIR": cache, "PYTHONDONTWRITEBYTECODE": ""}
     subprocess.run([sys.executable, "-c", code], env=environment, check=True)
 
 
