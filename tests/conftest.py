@@ -14,6 +14,9 @@ os.environ["NUMBA_CACHE_DIR"] = str(
     ROOT / ".numba_cache" / hashlib.sha256(_kernels).hexdigest()[:12]
 )
 
+# The matrices here are small, and idle BLAS threads spin on a busy machine.
+os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+
 settings.register_profile(
     "quick",
     max_examples=40,

@@ -1,0 +1,101 @@
+"""The kernels for other processors, without the JIT, and without a cache: each in a new process."""
+
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+from numba.core.codegen import get_host_cpu_features
+
+import fastsom
+from tests import naive
+from tests.cases import (
+    GRIDS,
+    assert_close,
+    assert_exact_search,
+    hard_data,
+    low_rank,
+    normal,
+    trained,
+)
+
+ROOT = Path(__file__).parents[1]
+HASWELL = "+64bit,+sse,+sse2,+sse3,+ssse3,+sse4.1,+sse4.2,+popcnt,+avx,+avx2,+fma,+bmi,+bmi2"
+
+
+def check_search(*all_sizes, names=("tight-clusters", "1e37-in-both", "integer-ties", "1e-25")):
+    for sizes in all_sizes:
+        for name in names:
+            assert_exact_search(*(part.astype(np.float32) for part in hard_data(name, *sizes)))
+
+
+def check_training():
+    for case in GRIDS["rect"], GRIDS["hex-torus"]:
+        X, C = np.split(normal(15 + len(case.grid), 3).astype(np.float32), [15])
+        arguments = (
+            X,
+            C.astype(float),
+            naive.pulls(case.geometry, "gaussian", 0.9),
+            0.3,
+            np.ones(15),
+        )
+        rules = {"cmeans": naive.cmeans_step, "stochastic": naive.stochastic_epoch}
+        for algorithm, rule in rules.items():
+            after = trained(X, C, case.grid, algorithm=algorithm, sigma=0.9, learning_rate=0.3)
+            assert_close(after, rule(*arguments), 1e-5)
+
+
+def check_compiled():
+    check_search((11, 50, 9), (333, 101, 7), (1031, 403, 2), (2051, 163, 101, low_rank))
+    check_training()
+
+
+def check_interpreted():
+    check_search((5, 20, 3), (170, 101, 2), (513, 163, 2), names=["tight-clusters"])
+    check_training()
+
+
+def check_without_cache():
+    assert Path(fastsom.__file__).parents[1] == Path.cwd().resolve()
+    check_search((5, 20, 3))
+
+
+def run(check, folder=ROOT, **variables):
+    code = f"from tests.test_platforms import {check.__name__} as check; check()"
+    environment = os.environ | variables | {"PYTHONPATH": str(ROOT)}
+    options = {"env": environment, "cwd": folder, "capture_output": True, "text": True}
+    result = subprocess.run([sys.executable, "-W", "error::RuntimeWarning", "-c", code], **options)
+    assert result.returncode == 0, result.stderr
+
+
+@pytest.mark.skipif(
+    not set(HASWELL.split(",")) <= set(get_host_cpu_features().split(",")), reason="needs AVX2"
+)
+def test_avx2():
+    run(check_compiled, NUMBA_CPU_NAME="haswell", NUMBA_CPU_FEATURES=HASWELL)
+
+
+def test_generic_processor():
+    run(check_compiled, NUMBA_CPU_NAME="generic", NUMBA_CPU_FEATURES="")
+
+
+def test_without_the_jit():
+    run(check_interpreted, NUMBA_DISABLE_JIT="1")
+
+
+def test_without_a_writable_cache_folder(tmp_path):
+    """Files stand where the folders would go, which stops even a superuser."""
+    package, blocker = tmp_path / "fastsom", tmp_path / "blocker"
+    skipped = shutil.ignore_patterns("__pycache__")
+    shutil.copytree(Path(fastsom.__file__).parent, package, ignore=skipped)
+    for path in [
+        blocker,
+        *(init.with_name("__pycache__") for init in package.rglob("__init__.py")),
+    ]:
+        path.touch()
+    names = "NUMBA_CACHE_DIR", "XDG_CACHE_HOME", "HOME"
+    run(check_without_cache, tmp_path, **dict.fromkeys(names, str(blocker / "cache")))
+    assert not list(tmp_path.rglob("*.nbi"))
