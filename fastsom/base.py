@@ -84,7 +84,7 @@ class FittedMap(BaseEstimator):
             raise ValueError(
                 f"inverse_transform takes positions (x, y), but X has {points.shape[1]} columns."
             )
-        weights = self.grid_._topology.interpolation(np.nan_to_num(points))
+        weights = self.grid_._topology.interpolation(np.clip(np.nan_to_num(points), -1e15, 1e15))
         weights.data /= np.repeat(weights.sum(axis=1), np.diff(weights.indptr))
         values = weights.astype(self.codebook_.dtype) @ self.codebook_
         values[np.isnan(points).any(axis=1)] = np.nan

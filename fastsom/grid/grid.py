@@ -67,7 +67,7 @@ class Grid:
             raise ValueError(
                 f"layout must be a 2-D array of integers, got {cells.ndim}-D of {cells.dtype}."
             )
-        shape = _check_lattice(*cells.shape, lattice, wrap)
+        shape = _check_lattice(len(cells), cells.shape[1], lattice, wrap)
         nodes = cells[cells != -1]
         if len(nodes) == 0 or not np.array_equal(np.sort(nodes), np.arange(len(nodes))):
             raise ValueError(

@@ -26,16 +26,19 @@ def apply_chains(
     chains: list[list[Stencil]], values: np.ndarray, wraps: tuple[bool, bool], workers: Workers
 ) -> np.ndarray:
     """Pass `values`, (rows, cols, width), through each chain of stencils and add the results."""
-    n_rows, n_cols, width = values.shape
+    n_rows, _, width = values.shape
     values = values.reshape(n_rows, -1)
-    out = np.zeros_like(values)
+    out = np.empty_like(values)
     for chain in chains:
         source = values
         for stencil in chain:
-            target = out if stencil is chain[-1] else np.zeros_like(values)
-            is_filled = source.reshape(n_rows, n_cols, width)[:, :, -1] != 0
-            task = partial(convolve, source, _extents(is_filled), width, wraps, *stencil, target)
-            workers.run(task, n_rows, len(stencil.weights) * (10 + 0.15 * values.shape[1]))
+            target = out if stencil is chain[-1] else np.empty_like(values)
+            is_first = target is not out or chain is chains[0]
+            occupied = _extents(source[:, width - 1 :: width] != 0)
+            task = partial(
+                convolve, source, occupied, width, wraps, tuple(stencil), is_first, target
+            )
+            workers.run(task, n_rows, len(stencil.weights) * (10 + 0.1 * values.shape[1]))
             source = target
     return out
 

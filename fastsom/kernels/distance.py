@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from fastsom.kernels.jit import inner, inner_any_order, kernel
+from fastsom.kernels.jit import ZERO, inner, inner_any_order, kernel
 
 # A quick distance outside this range may have overflowed or lost its low bits in float32.
 QUICK_FLOOR = 1e-30
@@ -75,7 +75,7 @@ def scan(
 ) -> None:
     """Find the `nearest` nodes of `rows` one pair at a time, which pays for a handful of rows."""
     for row in rows:
-        x, ranked, n_ranked = X[row], nearest[row], np.intp(0)
+        x, ranked, n_ranked = X[row], nearest[row], ZERO
         for node in range(len(codebook)):
             n_ranked = rank_node(x, codebook, node, tolerance, ranked, distances, n_ranked)
 

@@ -6,7 +6,7 @@ each node: ``hops``, which starts as -1, and ``reached``.
 
 import numpy as np
 
-from fastsom.kernels.jit import inner, kernel
+from fastsom.kernels.jit import ZERO, inner, kernel
 
 
 @inner
@@ -36,7 +36,7 @@ def spread_by_hops(
 ) -> None:
     """Add to each node of `out` the nodes of `source`, each times the weight of its hop count."""
     _, _, hops, reached = walker
-    count = np.intp(0)
+    count = ZERO
     for node in range(start, stop):
         count = walk(walker, node, len(weights) - 1, count)
         for neighbor in reached[:count]:
@@ -49,7 +49,7 @@ def spread_by_hops(
 def count_rings(walker: tuple, widest: np.ndarray) -> None:
     """Raise ``widest[s]`` to the most nodes that any node has at s hops."""
     _, _, hops, reached = walker
-    count = np.intp(0)
+    count = ZERO
     for node in range(len(hops)):
         count, size = walk(walker, node, len(widest) - 1, count), 0
         for at in range(1, count):
@@ -64,7 +64,7 @@ def link_rings(
 ) -> None:
     """Put each pair of nodes in the first column of its ring that is free at both ends."""
     _, _, hops, reached = walker
-    count = np.intp(0)
+    count = ZERO
     for node in range(len(hops)):
         count = walk(walker, node, len(first_columns) - 1, count)
         for neighbor in reached[1:count]:

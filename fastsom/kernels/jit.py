@@ -8,6 +8,9 @@ from numba import njit
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
+# A counter that starts as a literal 0 would compile its callees twice.
+ZERO: Any = np.intp(0)
+
 # Without the runtime (_nrt) there is no reference counting, whose atomic updates of shared arrays
 # make threads wait for each other. `fastmath` is spelled out because callees inherit it otherwise.
 _COMMON = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True, "fastmath": False}

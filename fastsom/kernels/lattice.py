@@ -8,6 +8,8 @@ import numpy as np
 
 from fastsom.kernels.jit import inner, kernel
 
+_STRIP = 512  # values of a row that are summed at a time, so that they stay in the nearest cache
+
 
 @kernel
 def link_cells(
@@ -34,9 +36,11 @@ def link_cells(
 
 
 @inner
-def _add_scaled(target: np.ndarray, source: np.ndarray, weight: float) -> None:
-    for at in range(len(target)):
-        target[at] += weight * source[at]
+def _add_scaled(
+    out: np.ndarray, source: np.ndarray, first: int, last: int, step: int, weight: float
+) -> None:
+    for at in range(first, last):
+        out[np.uintp(at)] += weight * source[np.uintp(at + step)]
 
 
 @kernel
@@ -45,27 +49,30 @@ def convolve(
     occupied: np.ndarray,
     width: int,
     wraps: tuple[bool, bool],
-    row_steps: np.ndarray,
-    column_steps: np.ndarray,
-    weights: np.ndarray,
+    stencil: tuple,
+    is_first: bool,
     out: np.ndarray,
     start: int,
     stop: int,
 ) -> None:
-    """Add to each cell of `out` the weighted cells of `source` at the given offsets.
+    """Add to each cell of `out` (cleared if `is_first`) the weighted cells of `source` at offsets.
 
     Both are (rows, cols * width). Only the range of columns `occupied` in a source row is read.
     """
-    n_rows, n_cols = len(source), source.shape[1] // width
-    for row in range(start, stop):
-        for offset in range(len(weights)):
-            from_row = (row + row_steps[offset]) % n_rows if wraps[0] else row + row_steps[offset]
-            if not 0 <= from_row < n_rows:
-                continue
-            for turn in range(-1 if wraps[1] else 0, 2 if wraps[1] else 1):
-                step = column_steps[row & 1, offset] + turn * n_cols
-                first = max(occupied[from_row, 0], step)
-                last = min(occupied[from_row, 1], n_cols + step)
-                if first < last:
-                    target = out[row, (first - step) * width : (last - step) * width]
-                    _add_scaled(target, source[from_row, first * width :], weights[offset])
+    row_steps, column_steps, weights = stencil
+    n_rows, row_size = source.shape
+    for strip in range(0, row_size, _STRIP):
+        strip_end = min(strip + _STRIP, row_size)
+        for row in range(start, stop):
+            for at in range(strip, strip_end if is_first else 0):
+                out[row, np.uintp(at)] = 0
+            for offset in range(len(weights)):
+                from_row = row + row_steps[offset]
+                from_row = from_row % n_rows if wraps[0] else from_row
+                if not 0 <= from_row < n_rows:
+                    continue
+                for turn in range(-1 if wraps[1] else 0, 2 if wraps[1] else 1):
+                    step = column_steps[row & 1, offset] * width + turn * row_size
+                    first = max(occupied[from_row, 0] * width - step, strip)
+                    last = min(occupied[from_row, 1] * width - step, strip_end)
+                    _add_scaled(out[row], source[from_row], first, last, step, weights[offset])

@@ -4,7 +4,7 @@ import numpy as np
 
 from fastsom.kernels.distance import squared_length
 from fastsom.kernels.jit import inner_any_order, kernel
-from fastsom.kernels.vector import CACHE_LINE, prefetch
+from fastsom.kernels.vector import prefetch, prefetch_row
 
 _LOOK_AHEAD = 8  # rows
 
@@ -39,20 +39,23 @@ def sum_by_winner(
     A node's `totals` are the sum of its rows and then their mass; `errors` sums their distances.
     """
     width = X.shape[1]
+    for node in range(start, stop):
+        for feature in range(width + 1):
+            totals[node, feature] = 0
     for at in range(span[0], span[1]):
-        row = at
+        row = np.uintp(at)
         if rows is not None:
-            row, ahead = rows[at], rows[min(at + _LOOK_AHEAD, span[1] - 1)]
-            prefetch(winners, ahead)
-            for feature in range(0, min(width, 64), CACHE_LINE // X.itemsize):
-                prefetch(X, ahead * width + feature)
-        node = winners[row]
-        if start <= node < stop:
+            row, ahead = np.uintp(rows[at]), rows[min(at + _LOOK_AHEAD, span[1] - 1)]
+            prefetch(winners, rows[min(at + 2 * _LOOK_AHEAD, span[1] - 1)])
+            if start <= winners[ahead] < stop:
+                prefetch_row(X, ahead)
+        if start <= winners[row] < stop:
+            winner = np.uintp(winners[row])
             weight = 1.0 if weights is None else weights[row]
-            total = totals[node]
-            distance = _add_row(X[row], weight, codebook[node], total)
+            total = totals[winner]
+            distance = _add_row(X[row], weight, codebook[winner], total)
             total[width] += weight
-            errors[node] += weight * (distance / 2 if is_cosine else np.sqrt(distance))
+            errors[winner] += weight * (distance / 2 if is_cosine else np.sqrt(distance))
 
 
 @kernel

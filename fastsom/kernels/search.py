@@ -9,9 +9,8 @@ the sketches' rests too low. Every node that could win within these bounds goes 
 import numpy as np
 
 from fastsom.kernels.distance import rank_node
-from fastsom.kernels.jit import inner, kernel
+from fastsom.kernels.jit import ZERO, inner, kernel
 from fastsom.kernels.vector import (
-    CACHE_LINE,
     LANES,
     Vector,
     broadcast,
@@ -23,6 +22,7 @@ from fastsom.kernels.vector import (
     maximum,
     minimum,
     prefetch,
+    prefetch_row,
     splat,
     sqrt,
     store,
@@ -46,13 +46,12 @@ def _pack(
 ) -> Vector:
     """Fill `block` with -2 times the rows' points, a row to a lane; return their squared norms."""
     for lane in range(LANES):
-        x = source[rows[lane if lane < len(rows) else 0]]
+        x = source[rows[lane]]
         for feature in range(len(x)):
-            block[feature, lane] = x[feature] - centre[feature]
+            block[feature, lane] = (x[feature] - centre[feature]) * source.dtype.type(scale)
     norms = splat(np.float32(0))
     for feature in range(len(block)):
-        point = load(block, feature * LANES) * splat(np.float32(scale))
-        point = minimum(maximum(point, splat(-FAR)), splat(FAR))
+        point = minimum(maximum(load(block, feature * LANES), splat(-FAR)), splat(FAR))
         norms = fma(point, point, norms)
         store(block, feature * LANES, point * splat(np.float32(-2)))
     return norms
@@ -97,10 +96,10 @@ def two_least(scores: np.ndarray, n_slots: int) -> tuple[Vector, Vector, Vector]
 
 
 @inner
-def _widen(bound: Vector, norms: Vector, slack: float) -> Vector:
-    """Return the highest score that a node may have and still beat one that scores `bound`."""
+def _widen(bound: Vector, norms: Vector, margin: float) -> Vector:
+    """Return `bound` plus `margin` times the size of the numbers that went into it."""
     size = norms + maximum(bound, splat(np.float32(0)))
-    limit = fma(size, splat(np.float32(3 * slack)), bound + splat(_UNDERFLOW))
+    limit = fma(size, splat(np.float32(margin)), bound + splat(_UNDERFLOW))
     return where_less(size, splat(_TRUSTED), limit, splat(_EVERY_NODE))
 
 
@@ -118,98 +117,130 @@ def _tighten(bounds: np.ndarray, scores: np.ndarray, slot: int, excess: Vector) 
     return load(bounds, last)
 
 
+@inner
+def _list_seeds(
+    rows: np.ndarray,
+    nearest: np.ndarray,
+    tree: tuple,
+    stamp: int,
+    stamps: np.ndarray,
+    seeds: np.ndarray,
+) -> int:
+    """List and stamp the leaves of the rows' hints, then their parents, and so on to the root."""
+    leaves, parents = tree[:2]
+    n_seeds, last_hint = 0, -2
+    for lane in range(LANES):
+        hint = nearest[rows[lane], 0]
+        if hint != last_hint:
+            seeds[n_seeds] = leaf = leaves[hint]
+            n_seeds += stamps[leaf] != stamp
+            stamps[leaf], last_hint = stamp, hint
+    done = 0
+    while done < n_seeds:
+        seeds[n_seeds] = parent = parents[seeds[done]]
+        n_seeds += stamps[parent] != stamp
+        stamps[parent] = stamp
+        done += 1
+    return n_seeds
+
+
 @kernel
 def search_blocks(
     X: np.ndarray,
     codebook: np.ndarray,
     tolerance: float,
-    frame: tuple,
-    index: tuple,
+    packing: tuple,
+    tiling: tuple,
+    tree: tuple,
     scratch: tuple,
+    is_rough: bool,
     rows: np.ndarray,
     nearest: np.ndarray,
 ) -> int:
     """Find the `nearest` nodes of `rows`, and return how many pairs were measured one by one.
 
-    `frame`, `index` and `scratch` are described in `fastsom.search`. Rows that are close to each
-    other should be close in `rows`: a patch is skipped only if no row of the block needs it.
+    The tuples are described in `fastsom.search`. Where there is a tree, ``nearest[row, 0]`` comes
+    in as a hint. Any will do, but the search is quick if it is near the row, and if like rows are
+    together: a ball is skipped only if no row of the block needs it. A rough search stops at the
+    least score.
     """
-    source, centre, scale, unit, slack = frame
-    tiles, tile_nodes, tile_rests, patch_tiles, patch_radii, tiles_per_patch = index
-    block, scores, kept, patch_scores, queue, bounds, distances = scratch
-    n_patches, width, k = len(patch_radii), source.shape[1], nearest.shape[1]
-    n_measured = 0
+    source, centre, scale, unit, slack = packing
+    tiles, tile_nodes, tile_rests = tiling
+    _, _, children, radii = tree
+    members, block, scores, kept, seeds, stack, stamps, bounds, distances = scratch
+    n_leaves, width, k = len(tile_nodes), source.shape[1], len(bounds)
+    margin = 2 * slack / (1 - slack)  # one score may be too low and another too high
+    n_measured, credit = 0, 0
 
     for first in range(0, len(rows), LANES):
-        members = rows[first : first + LANES]
+        n_members = min(LANES, len(rows) - first)
+        for lane in range(LANES):
+            members[lane] = rows[np.uintp(first + min(lane, n_members - 1))]
         norms = _pack(source, members, centre, scale, block)
-        for row in rows[first + LANES : first + 2 * LANES]:
-            for feature in range(0, width, CACHE_LINE // source.itemsize):
-                prefetch(source, row * width + feature)
-            prefetch(source, row * width + width - 1)
-            prefetch(nearest, row * k)
+        rests = load(block, (width - 1) * LANES) * splat(np.float32(-2))
+        for ahead in range(first + LANES, min(first + 2 * LANES, len(rows))):
+            prefetch_row(source, rows[np.uintp(ahead)])
+            prefetch(nearest, rows[np.uintp(ahead)] * nearest.shape[1])
 
-        # Queue the patch whose centre is nearest to each row.
-        queue[0], n_queued = 0, 1
-        if n_patches > 1:
-            for tile in range(len(patch_tiles)):
-                _score_tile(block, norms, patch_tiles, tile, patch_scores, tile * TILE)
-            home, n_queued = two_least(patch_scores, n_patches)[1], 0
-            for lane in range(LANES):
-                queue[n_queued] = patch = np.intp(lane_of(home, lane))
-                n_queued += patch_scores[patch, 0] < _INFINITY
-                store(patch_scores, patch * LANES, splat(_INFINITY))
-
-        # Score those, then every other patch that reaches within the bound that they give.
-        bound, limit, n_kept = splat(_INFINITY), splat(_EVERY_NODE), 0
+        # Where the tree costs more than it saves, most blocks go through the leaves instead.
+        uses_tree = len(tiles) > n_leaves and credit >= 0
+        n_seeds = (
+            _list_seeds(members, nearest, tree, first, stamps, seeds) if uses_tree else n_leaves
+        )
+        bound, limit = splat(_INFINITY), splat(_EVERY_NODE)
         for rank in range(k):
             store(bounds, rank * LANES, bound)
-        rests = load(block, (width - 1) * LANES) * splat(np.float32(-2))
-        for wave in range(2):
-            for patch in queue[:n_queued]:
-                for tile in range(patch * tiles_per_patch, (patch + 1) * tiles_per_patch):
-                    lowest = _score_tile(block, norms, tiles, tile, scores, n_kept * TILE)
-                    excess = rests * broadcast(tile_rests, tile)
+        n_kept, n_scored = 0, 0
+        for seed in range(n_seeds):
+            stack[0], depth = seeds[seed] if uses_tree else seed, 1
+            while depth:
+                depth -= 1
+                tile, slot = np.uintp(stack[depth]), n_kept * TILE
+                lowest = _score_tile(block, norms, tiles, stack[depth], scores, slot)
+                n_scored += 1
+                if tile < n_leaves:
+                    excess = rests * splat(tile_rests[tile])
                     is_needed = lanes_within(lowest, limit) != 0
                     if k == 1:
                         bound = minimum(bound, lowest + excess)
                     elif is_needed:
-                        bound = _tighten(bounds, scores, n_kept * TILE, excess)
-                    limit = _widen(bound, norms, slack)
-                    kept[n_kept] = tile
+                        bound = _tighten(bounds, scores, slot, excess)
+                    limit = _widen(bound, norms, margin)
+                    kept[np.uintp(n_kept)] = tile
                     n_kept += is_needed
-            if wave == 1 or n_patches == 1:
-                break
-            reach, n_queued = sqrt(_widen(limit, norms, slack)), 0
-            for patch in range(n_patches):
-                span = reach + broadcast(patch_radii, patch)
-                queue[n_queued] = patch
-                n_queued += lanes_within(load(patch_scores, patch * LANES), span * span) != 0
+                else:
+                    reach = sqrt(_widen(limit, norms, margin))
+                    for place in range(TILE):
+                        span, child = reach + splat(radii[tile, place]), children[tile, place]
+                        reaches = lanes_within(load(scores, (slot + place) * LANES), span * span)
+                        stack[np.uintp(depth)] = child
+                        depth += (reaches != 0) & (stamps[child] != first)
+        credit = min(credit + (n_leaves - n_scored if uses_tree else 1 + n_leaves // 128), n_leaves)
 
         # A row with one node within its limit has its winner. The others measure their shortlist,
         # the likeliest node first, since each measured distance shortens the list.
-        _, best_slots, second = two_least(scores, n_kept * TILE)
-        for lane in range(len(members)):
-            slot = np.uintp(lane_of(best_slots, lane))
-            tile = kept[slot // np.uintp(TILE)]
-            nearest[members[lane], 0] = tile_nodes[tile, slot % np.uintp(TILE)]
-        undecided = lanes_within(second, limit) & ((1 << len(members)) - 1)
+        n_slots = n_kept * TILE
+        _, best_slots, second = two_least(scores, n_slots)
+        for lane in range(n_members):
+            best = np.uintp(lane_of(best_slots, lane))
+            tile = kept[best // np.uintp(TILE)]
+            nearest[members[lane], 0] = tile_nodes[tile, best % np.uintp(TILE)]
+        undecided = 0 if is_rough else lanes_within(second, limit) & ((1 << n_members) - 1)
         while undecided:
             lane = first_lane(undecided)
             undecided &= undecided - 1
+            prefetch_row(X, members[first_lane(undecided) if undecided else lane])
             x, ranked, row_limit = X[members[lane]], nearest[members[lane]], lane_of(limit, lane)
-            at, n_ranked, n_slots = np.intp(lane_of(best_slots, lane)), np.intp(0), n_kept * TILE
-            resume = 0
+            at, resume, n_ranked = int(lane_of(best_slots, lane)), 0, ZERO
             while at < n_slots:
-                node = np.intp(tile_nodes[kept[at // TILE], at % TILE])
+                node = ZERO + tile_nodes[kept[at // TILE], at % TILE]
                 n_ranked = rank_node(x, codebook, node, tolerance, ranked, distances, n_ranked)
                 n_measured += 1
                 if n_ranked == k:
-                    known = np.float32(distances[k - 1] * tolerance * unit * unit)
-                    row_limit = min(row_limit, lane_of(_widen(splat(known), norms, slack), lane))
+                    known = splat(np.float32(distances[k - 1] * tolerance * unit * unit))
+                    row_limit = min(row_limit, lane_of(_widen(known, norms, margin / 2), lane))
                 scores[at, lane] = _INFINITY
+                while resume < n_slots and scores[np.uintp(resume), lane] > row_limit:
+                    resume += 1
                 at = resume
-                while at < n_slots and scores[at, lane] > row_limit:
-                    at += 1
-                resume = at
     return n_measured

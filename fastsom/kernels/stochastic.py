@@ -8,10 +8,9 @@ import numpy as np
 
 from fastsom.kernels.distance import QUICK_CEILING, QUICK_FLOOR, exact_distance
 from fastsom.kernels.graph import walk
-from fastsom.kernels.jit import inner, kernel
+from fastsom.kernels.jit import ZERO, inner, kernel
 from fastsom.kernels.search import two_least
 from fastsom.kernels.vector import (
-    CACHE_LINE,
     LANES,
     Vector,
     broadcast,
@@ -21,7 +20,7 @@ from fastsom.kernels.vector import (
     lanes_within,
     least,
     load,
-    prefetch,
+    prefetch_row,
     splat,
     sqrt,
     store,
@@ -94,7 +93,7 @@ def _choose(
         second, splat(limit)
     ):
         lane = first_lane(lanes)
-        return np.intp(lane_of(best_tiles, lane)) * LANES + lane, np.float64(lowest)
+        return int(lane_of(best_tiles, lane)) * LANES + lane, np.float64(lowest)
     winner, lowest_exact = -1, np.inf
     for cell in range(len(cell_nodes)):
         if distances[cell] <= limit and cell_nodes[cell] >= 0:
@@ -138,14 +137,12 @@ def train_steps(
     tiles, cell_nodes, floors, distances, pulls, buffers, window, is_cosine, tolerance = state
     x, last_x, origin = buffers[0], buffers[1], buffers[2]
     zero, step_rate = splat(tiles.dtype.type(0)), splat(tiles.dtype.type(0))
-    width, error, n_reached = X.shape[1], 0.0, np.intp(0)
+    width, error, n_reached = X.shape[1], 0.0, ZERO
 
     # Each turn applies the last row's update while it searches for this row: one turn extra.
     for step in range(len(rows) + 1):
         row, ahead = rows[min(step, len(rows) - 1)], rows[min(step + _LOOK_AHEAD, len(rows) - 1)]
-        for feature in range(0, width, CACHE_LINE // X.itemsize):
-            prefetch(X, ahead * width + feature)
-        prefetch(X, ahead * width + width - 1)
+        prefetch_row(X, ahead)
         x, last_x = last_x, x
         for feature in range(width):
             x[feature] = X[row, feature]
@@ -173,7 +170,7 @@ def train_steps(
         if walker is None:
             _weigh_lattice(table, window, cell, pulls)
         else:
-            n_reached = walk(walker, cell, len(table) - 1, np.intp(0))
+            n_reached = walk(walker, cell, len(table) - 1, ZERO)
             for node in walker[3][:n_reached]:
                 pulls[node] = table[walker[2][node]]
     return error

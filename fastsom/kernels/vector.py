@@ -18,7 +18,7 @@ from numba.core.codegen import get_host_cpu_features
 from numba.extending import lower_builtin, models, register_model, type_callable
 from numpy.typing import DTypeLike
 
-from fastsom.kernels.jit import Function
+from fastsom.kernels.jit import Function, inner
 
 Vector: TypeAlias = np.ndarray
 
@@ -221,6 +221,18 @@ def first_lane(mask: int) -> int:
 @_primitive(lambda array, offset: types.none, _emit_prefetch)
 def prefetch(array: np.ndarray, offset: int) -> None:
     """Ask for an element's cache line ahead of its use."""
+
+
+@inner
+def prefetch_row(array: np.ndarray, row: int) -> None:
+    """Ask for the start of a row. The CPU follows a long one by itself."""
+    width, line = array.shape[1], CACHE_LINE // array.itemsize
+    prefetch(array, row * width)
+    if width > line // 4:
+        at = min(width, 8 * line) - 1
+        while at > 0:
+            prefetch(array, row * width + at)
+            at -= line
 
 
 def _overload_operator(operation: Callable[..., Any], instruction: str) -> None:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fastsom.kernels.jit import frozen
-from fastsom.kernels.search import FAR
+from fastsom.kernels.tree import to_points
 from fastsom.parallel import Workers
 from fastsom.principal import principal_axes
 
@@ -56,15 +56,19 @@ class Frame:
             else 1.0
         )
         # A float32 difference that overflows must still land beyond FAR when scaled.
-        self.scale = 2.0 ** min(max(-math.frexp(spread)[1], -60), 100)
+        least, most = (-60, 100) if X.dtype == np.float32 else (-500, 400)
+        self.scale = 2.0 ** min(max(-math.frexp(spread)[1], least), most)
         self.packing = Packing(X, self.centre, self.scale, self.scale, _scoring_slack(X.shape[1]))
 
     def points(self, rows: np.ndarray) -> np.ndarray:
-        """Return rows or nodes as points, in their own precision."""
-        with np.errstate(over="ignore"):
-            points = rows - self.centre
-            points *= self.scale
-        return np.clip(points, -FAR, FAR, out=points)
+        """Return rows or nodes as float32 points."""
+        return self.points_and_norms(rows)[0]
+
+    def points_and_norms(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Return rows or nodes as float32 points, and their squared norms."""
+        points, norms = np.empty(rows.shape, np.float32), np.empty(len(rows))
+        to_points(frozen(rows), self.centre, self.scale, points, norms)
+        return points, norms
 
 
 class Sketch:
@@ -78,39 +82,37 @@ class Sketch:
     def __init__(self, frame: Frame, like: np.ndarray, rank: int, workers: Workers) -> None:
         X = frame.packing.source
         self._frame, self._workers = frame, workers
-        sample = frame.points(spaced_rows(like, 16 * rank)).astype(np.float32, copy=False)
-        # Outliers would use up the axes.
-        lengths = np.abs(sample).max(axis=1)
-        sample = sample[lengths <= 100 * np.quantile(lengths, 0.9, method="lower")]
-        self._axes = np.ascontiguousarray(principal_axes(sample, rank, n_rounds=1), np.float32)
+        sample, norms = frame.points_and_norms(spaced_rows(like, 48 * rank))
+        sample = sample[norms <= 1e4 * np.quantile(norms, 0.9)]  # outliers would use up the axes
+        axes = principal_axes(sample, rank, workers, n_rounds=2)
+        self._axes = np.ascontiguousarray(axes, np.float32)
 
         # The leading coordinates are off by at most `drift` times the point's length.
         n_terms = _SLAB + X.shape[1] / _SLAB + 4
         drift = n_terms * ROUNDOFF * math.sqrt(rank)
         # The rest comes from a difference of squares, and is lengthened to cover its error.
-        self._padding = 2 * drift + (n_terms + rank) * ROUNDOFF
-        # Scores then err by 4 * (padding + drift) * (|x|^2 + |c|^2), and that sum of squares is
-        # below 3 * (|x|^2 + |x - c|^2).
-        slack = _scoring_slack(rank + 1) + 12 * (self._padding + drift)
-        source = frozen(self.points(X))
+        self._padding = drift * (2 + drift) + 16 * ROUNDOFF
+        # That adds 2 * padding * (|x|^2 + |c|^2) to a score at most, where the sum of squares is
+        # below 3 * (|x|^2 + |x - c|^2). The drift adds 2 * |x - c| * drift * (|x| + |c|).
+        slack = _scoring_slack(rank + 1) + 6 * self._padding + 5 * drift
+        source = frozen(self.points(X).astype(X.dtype, copy=False))
         self.packing = Packing(source, np.zeros(source.shape[1], X.dtype), 1.0, frame.scale, slack)
 
     def points(self, rows: np.ndarray) -> np.ndarray:
-        """Return rows or nodes as points, in their own precision."""
+        """Return rows or nodes as float32 points."""
         n_features, rank = self._axes.shape
-        out = np.empty((len(rows), rank + 1), rows.dtype)
+        out = np.empty((len(rows), rank + 1), np.float32)
         chunk_size = max(32, _CHUNK_VALUES // n_features)
 
         def task(start: int, stop: int) -> None:
             for first in range(start * chunk_size, stop * chunk_size, chunk_size):
-                chunk = self._frame.points(rows[first : first + chunk_size])
-                chunk = chunk.astype(np.float32, copy=False)
-                lead, squared = np.zeros((len(chunk), rank), np.float32), np.zeros(len(chunk))
-                for at in range(0, n_features, _SLAB):
-                    slab = chunk[:, at : at + _SLAB]
-                    lead += slab @ self._axes[at : at + _SLAB]
-                    squared += np.vecdot(slab, slab)
-                rest = squared * (1 + self._padding) - np.square(lead, dtype=np.float64).sum(axis=1)
+                chunk, squared = self._frame.points_and_norms(rows[first : first + chunk_size])
+                lead = chunk[:, :_SLAB] @ self._axes[:_SLAB]
+                for at in range(_SLAB, n_features, _SLAB):
+                    lead += chunk[:, at : at + _SLAB] @ self._axes[at : at + _SLAB]
+                rest = squared * (1 + self._padding) - np.einsum(
+                    "ij,ij->i", lead, lead, dtype=np.float64
+                )
                 out[first : first + chunk_size, :rank] = lead
                 out[first : first + chunk_size, rank] = np.sqrt(np.maximum(rest, 0))
 

@@ -5,72 +5,100 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastsom.kernels.patches import bound_patches, fill_tiles, split_keys
-from fastsom.kernels.search import FAR, TILE
+from fastsom.kernels.search import TILE
+from fastsom.kernels.tree import enclose_runs, fill_tiles, split_keys
 from fastsom.kernels.vector import LANES, aligned_empty
 from fastsom.search.frame import ROUNDOFF
 
 
-class Tiles(NamedTuple):
-    """Nodes in tiles, and tiles in patches: balls that a block of rows may skip as a whole."""
+class Tiling(NamedTuple):
+    """Points in tiles. The leaves come first and hold nodes; any others hold centres of balls."""
 
     tiles: np.ndarray
     tile_nodes: np.ndarray
-    tile_rests: np.ndarray  # the longest rest of each tile's sketches
-    patch_tiles: np.ndarray  # the centres
-    patch_radii: np.ndarray
-    tiles_per_patch: int
+    tile_rests: np.ndarray  # the longest rest of each leaf's sketches
+
+
+class Tree(NamedTuple):
+    """Links between tiles. Each point of an inner tile is the centre of a ball around a child."""
+
+    leaves: np.ndarray  # by node
+    parents: np.ndarray
+    children: np.ndarray
+    radii: np.ndarray
+
+
+_NO_TREE = Tree(
+    *np.empty((2, 0), np.uint32), np.empty((0, TILE), np.uint32), np.empty((0, TILE), np.float32)
+)
 
 
 class Index:
-    """The nodes' points, in one patch or in patches of `tiles_per_patch` nearby tiles."""
+    """The float32 `points` of the nodes in `order`, with or without a tree over them.
 
-    def __init__(self, points: np.ndarray, has_rest: bool, tiles_per_patch: int | None) -> None:
-        points = np.clip(points, -FAR, FAR).astype(np.float32, copy=False)
-        n_nodes, width = points.shape
-        tiles_per_patch = tiles_per_patch or -(-n_nodes // TILE)
-        patch_size = tiles_per_patch * TILE
-        n_patches = -(-n_nodes // patch_size)
+    The tree joins neighbours in `order`, which `compact_order` makes worthwhile.
+    """
 
-        self.order = _order_by_halving(points, patch_size)
-        self.centres = np.zeros((n_patches, width), np.float32)
-        radii = np.zeros(n_patches, np.float32)
-        if n_patches > 1:
-            bound_patches(points, self.order, patch_size, self.centres, radii)
-            radii *= math.exp(8 * (width + 8) * ROUNDOFF)
+    def __init__(
+        self, points: np.ndarray, order: np.ndarray, has_rest: bool, has_tree: bool
+    ) -> None:
+        self.points, self.order, self.has_tree = points, order, has_tree
+        counts = [-(-len(order) // TILE)]  # of tiles, from the leaves up
+        while has_tree and counts[-1] > 1:
+            counts.append(-(-counts[-1] // TILE))
 
-        tiles, nodes = _lay_out(points, self.order, n_patches * tiles_per_patch)
-        rests = tiles[:, -1].max(axis=1) if has_rest else np.zeros(len(tiles), np.float32)
-        patch_tiles, _ = _lay_out(self.centres, np.arange(n_patches), -(-n_patches // TILE))
-        self.tiles = Tiles(tiles, nodes, rests, patch_tiles, radii, tiles_per_patch)
+        tiles = np.empty((sum(counts), points.shape[1] + 1, TILE), np.float32)
+        tile_nodes = _fill(tiles[: counts[0]], points, self.order)
+        rests = tiles[: counts[0], -1].max(axis=1) if has_rest else np.zeros(counts[0], np.float32)
+        self.tiling = Tiling(tiles, tile_nodes, rests)
+        self.tree = self._grow_tree(counts) if has_tree else _NO_TREE
 
-    def make_scratch(self, k: int) -> tuple[np.ndarray, ...]:
-        """Return one thread's working arrays. Only the scores that stay in the running are touched."""
-        n_tiles, width = len(self.tiles.tiles), self.centres.shape[1]
-        return (
-            aligned_empty((width, LANES)),
-            aligned_empty((n_tiles * TILE, LANES)),
-            np.empty(n_tiles, np.uint32),
-            aligned_empty((len(self.tiles.patch_tiles) * TILE, LANES)),
-            np.empty(len(self.centres) + 1, np.intp),
-            aligned_empty((k, LANES)),
-            np.empty(k),
+    def _grow_tree(self, counts: list[int]) -> Tree:
+        points, tiles = self.points, self.tiling.tiles
+        self.ranks = np.zeros(len(points), np.uint32)
+        self.ranks[self.order] = np.arange(len(self.order))
+        parents = np.full(len(tiles), len(tiles) - 1, np.uint32)
+        children, radii = (
+            np.zeros(len(tiles) * TILE, np.uint32),
+            np.zeros(len(tiles) * TILE, np.float32),
+        )
+        below = 0
+        for level, count in enumerate(counts[:-1]):
+            above, members = below + count, np.arange(count)
+            slots = slice(above * TILE, above * TILE + count)
+            centres = np.zeros((count, points.shape[1]), np.float32)
+            enclose_runs(points, self.order, TILE ** (level + 1), centres, radii[slots])
+            _fill(tiles[above : above + counts[level + 1]], centres, members)
+            parents[below:above], children[slots] = above + members // TILE, below + members
+            below = above
+        radii *= math.exp(8 * (points.shape[1] + 8) * ROUNDOFF)
+        return Tree(
+            self.ranks // TILE, parents, children.reshape(-1, TILE), radii.reshape(-1, TILE)
         )
 
+    def make_scratch(self, k: int) -> tuple[np.ndarray, ...]:
+        """Return one thread's working arrays. Of the scores, only those kept are touched."""
+        n_tiles, width = len(self.tiling.tiles), self.points.shape[1]
+        floats = aligned_empty((width + k + (n_tiles + 1) * TILE, LANES))
+        block, bounds, scores = floats[:width], floats[width : width + k], floats[width + k :]
+        kept, seeds, stack = np.empty((3, n_tiles + TILE), np.uint32)
+        members, stamps = np.empty(LANES, np.uint32), np.full(n_tiles, -1, np.int32)
+        return members, block, scores, kept, seeds, stack, stamps, bounds, np.empty(k)
 
-def _order_by_halving(points: np.ndarray, patch_size: int) -> np.ndarray:
-    """Order the nodes so that each run of `patch_size` is compact, and near the next run."""
+
+def compact_order(points: np.ndarray) -> np.ndarray:
+    """Order the nodes so that each run of a power of TILE is compact: cut in three, then in two."""
     order, keys = np.arange(len(points)), np.empty(len(points))
-    n_levels = ((len(points) - 1) // patch_size).bit_length()
-    for level in range(n_levels, 0, -1):
-        split_keys(points, order, patch_size << level, keys)
-        order = order[np.argsort(keys)]
+    for level in range(int(math.log(len(points), TILE)), 0, -1):
+        for group_size, part_size in ((TILE, 2), (2, 1)):
+            if part_size * TILE**level < len(points):
+                split_keys(points, order, group_size * TILE**level, keys)
+                order = order[np.argsort(keys)]
     return order
 
 
-def _lay_out(points: np.ndarray, order: np.ndarray, n_tiles: int) -> tuple[np.ndarray, np.ndarray]:
-    slots = np.full((n_tiles, TILE), -1, np.int32)
+def _fill(tiles: np.ndarray, points: np.ndarray, order: np.ndarray) -> np.ndarray:
+    slots = np.full((len(tiles), TILE), -1, np.int32)
     slots.ravel()[: len(order)] = order
-    tiles = np.empty((n_tiles, points.shape[1] + 1, TILE), np.float32)
     fill_tiles(points, slots, tiles)
-    return tiles, slots
+    return slots

@@ -36,7 +36,7 @@ class Run:
         self._previous = codebook.copy()
         self._shifts: list[float] = []
         self._error_sums: list[float] = []
-        changing = np.flatnonzero((plan.sigmas != plan.sigmas.ravel()[-1:]).any(axis=1))
+        changing = np.flatnonzero((plan.sigmas != plan.sigmas[-1:, -1:]).any(axis=1))
         self._first_steady_epoch = changing[-1] + 1 if len(changing) else 0
 
     @property

@@ -28,7 +28,7 @@ def sum_rows(
     n_parts = 1 << n_parts.bit_length() - 1
     cost = n_rows * (6 + 0.4 * width)
     n_ranges = -(-rows.workers.count // n_parts) if cost > 5e5 else 1
-    totals, errors = np.zeros((n_parts, n_nodes, width + 1)), np.zeros((n_parts, n_nodes))
+    totals, errors = np.empty((n_parts, n_nodes, width + 1)), np.zeros((n_parts, n_nodes))
 
     def task(start: int, stop: int) -> None:
         for part, share in (divmod(item, n_ranges) for item in range(start, stop)):

@@ -7,8 +7,8 @@ import numpy as np
 from fastsom.principal import principal_axes
 from fastsom.search import Rows
 
-_SAMPLE_VALUES = 2**21
-_SAMPLE_ROWS = (2048, 16_384)  # least and most
+_SAMPLE_VALUES = 2**19
+_SAMPLE_ROWS = (2048, 8192)  # least and most
 
 
 class Summary:
@@ -18,9 +18,9 @@ class Summary:
     """
 
     def __init__(self, rows: Rows, weights: np.ndarray | None) -> None:
-        self.values, self.weights = rows.values, weights
+        self.values, self.weights, self._workers = rows.values, weights, rows.workers
         self.n_features = rows.values.shape[1]
-        self.n_active = len(rows) if weights is None else np.count_nonzero(weights)
+        self.n_active = len(rows) if weights is None else int(np.count_nonzero(weights))
         self.total_weight = float(len(rows) if weights is None else weights.sum())
         # Weights below 1 express importance, not repetition, and do not make the data smaller.
         self.n_samples = max(self.total_weight, self.n_active)
@@ -51,14 +51,12 @@ class Summary:
 
     @cached_property
     def _cumulative_weights(self) -> np.ndarray:
-        return np.cumsum(self.weights)
+        return np.cumsum(np.asarray(self.weights))
 
     @cached_property
     def mean(self) -> np.ndarray:
         """The mean row."""
-        if self.sample_weights is None:
-            return self.sample.mean(axis=0, dtype=np.float64)
-        return self.sample_weights / self.total_weight @ self.sample
+        return np.einsum("i,ij->j", self._shares, self.sample)
 
     @cached_property
     def centred(self) -> np.ndarray:
@@ -66,26 +64,29 @@ class Summary:
         return self.sample - self.mean
 
     @cached_property
-    def _balanced(self) -> np.ndarray:
-        """The centred sample, scaled so that its Gram matrix is the weighted covariance."""
+    def _shares(self) -> np.ndarray:
+        """Each sample row's share of the weight."""
         if self.sample_weights is None:
-            return self.centred / np.sqrt(len(self.sample))
-        return self.centred * np.sqrt(self.sample_weights / self.total_weight)[:, None]
+            return np.full(len(self.sample), 1 / len(self.sample))
+        return self.sample_weights / self.total_weight
 
     @cached_property
     def spread(self) -> float:
         """The root of the total variance."""
-        return float(np.linalg.norm(self._balanced))
+        return float(np.sqrt(self._shares @ np.vecdot(self.centred, self.centred)))
 
     @cached_property
     def axes(self) -> np.ndarray:
         """The two leading principal axes as columns; one if the data has no room for two."""
-        return principal_axes(self._balanced, 2)
+        balanced = self.centred
+        if self.sample_weights is not None:
+            balanced = balanced * np.sqrt(self._shares)[:, None]
+        return principal_axes(balanced, 2, self._workers)
 
     @property
     def axis_spreads(self) -> np.ndarray:
         """The standard deviation along each of `axes`."""
-        return np.linalg.norm(self._balanced @ self.axes, axis=0)
+        return np.sqrt(self._shares @ (self.centred @ self.axes) ** 2)
 
     def spans(self, axes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Return the 1st and 99th percentile along each axis, or the range where those meet."""

@@ -1,9 +1,10 @@
-"""Grouping for the pruned search: nodes into patches, and rows by their likely winner."""
+"""What the search needs laid out: points, tiles, a tree of balls, and rows in order."""
 
 import numpy as np
 
+from fastsom.kernels.distance import squared_length
 from fastsom.kernels.jit import inner_any_order, kernel
-from fastsom.kernels.search import TILE
+from fastsom.kernels.search import FAR, TILE
 
 
 @inner_any_order
@@ -12,6 +13,18 @@ def _gap(a: np.ndarray, b: np.ndarray) -> np.float32:
     for feature in range(len(a)):
         total += (a[feature] - b[feature]) * (a[feature] - b[feature])
     return total
+
+
+@kernel
+def to_points(
+    X: np.ndarray, centre: np.ndarray, scale: float, points: np.ndarray, norms: np.ndarray
+) -> None:
+    """Centre, scale and cut off the rows as float32 `points`, with their squared `norms`."""
+    for row in range(len(X)):
+        for feature in range(X.shape[1]):
+            value = np.float32((X[row, feature] - centre[feature]) * scale)
+            points[row, feature] = min(max(value, -FAR), FAR)
+        norms[row] = squared_length(points[row])
 
 
 @kernel
@@ -46,31 +59,36 @@ def fill_tiles(points: np.ndarray, slots: np.ndarray, tiles: np.ndarray) -> None
 
 
 @kernel
-def bound_patches(
+def enclose_runs(
     points: np.ndarray, order: np.ndarray, size: int, centres: np.ndarray, radii: np.ndarray
 ) -> None:
     """Enclose each run of `size` nodes in a ball. `centres` and `radii` start as zeros."""
-    for patch in range(len(centres)):
-        members, centre = order[patch * size : (patch + 1) * size], centres[patch]
+    for run in range(len(centres)):
+        members, centre = order[run * size : (run + 1) * size], centres[run]
         share = np.float32(1 / len(members))
         for node in members:
             for feature in range(len(centre)):
                 centre[feature] += share * points[node, feature]
         for node in members:
-            radii[patch] = max(radii[patch], np.sqrt(_gap(points[node], centre)))
+            radii[run] = max(radii[run], np.sqrt(_gap(points[node], centre)))
 
 
 @kernel
 def sort_rows(
-    rows: np.ndarray, hints: np.ndarray, hint_keys: np.ndarray, counts: np.ndarray, out: np.ndarray
+    rows: np.ndarray, hints: np.ndarray, ranks: np.ndarray, counts: np.ndarray, out: np.ndarray
 ) -> None:
-    """Counting-sort `rows` by the key of their hint. `counts` starts as zeros, one for each key."""
-    for row in rows:
-        counts[hint_keys[hints[row, 0]]] += 1
-    total = 0
-    for key in range(len(counts)):
-        counts[key], total = total, total + counts[key]
-    for row in rows:
-        key = hint_keys[hints[row, 0]]
-        out[counts[key]] = row
-        counts[key] += 1
+    """Counting-sort `rows` by the rank of their hint. `counts` is zeros, two for each rank."""
+    # Both halves go at once, since equal neighbours would wait for each other's counter.
+    half = (len(rows) + 1) // 2
+    for is_placing in range(2):
+        for at in range(half):
+            for side in range(2):
+                if side * half + at < len(rows):
+                    row = np.uintp(rows[np.uintp(side * half + at)])
+                    key = np.uintp(2 * ranks[hints[row, 0]] + side)
+                    if is_placing:
+                        out[counts[key]] = row
+                    counts[key] += 1
+        total = 0
+        for at in range(len(counts)):
+            counts[at], total = total, total + counts[at]
