@@ -111,6 +111,12 @@ def unit(X):
     return X / np.linalg.norm(X, axis=1, keepdims=True)
 
 
+def distance_matrix(X, C, metric="euclidean"):
+    if metric == "cosine":
+        return 1 - unit(X) @ unit(C).T
+    return np.sqrt(squared_distances(X, C))
+
+
 def nearest(X, C, k, metric="euclidean"):
     """Distances to the k nearest nodes and those nodes, the lowest index first on a tie."""
     if metric == "cosine":
@@ -229,9 +235,6 @@ def topographic_error(X, C, geometry, metric="euclidean"):
 
 def u_matrix(C, geometry, metric="euclidean"):
     """NaN for a node without neighbours."""
-    if metric == "cosine":
-        distances = 1 - unit(C) @ unit(C).T
-    else:
-        distances = np.sqrt(squared_distances(C, C))
+    distances = distance_matrix(C, C, metric)
     pairs = zip(distances, geometry.rings == 1, strict=True)
     return np.array([row[ring].mean() if ring.any() else np.nan for row, ring in pairs])

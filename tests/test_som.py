@@ -1,6 +1,7 @@
 """The estimator among scikit-learn's tools, and the input that it takes."""
 
 import pickle
+import tracemalloc
 
 import numpy as np
 import pandas as pd
@@ -130,3 +131,23 @@ def test_seed_decides_the_order(algorithm):
     first, again, other = (som.set_params(random_state=seed).fit(X).codebook_ for seed in seeds)
     assert_array_equal(first, again)
     assert not np.allclose(first, other)
+
+
+@pytest.mark.parametrize("algorithm", ALGORITHMS)
+def test_no_table_of_rows_by_nodes_or_nodes_by_nodes(algorithm):
+    X = normal(10_000, 3)
+    som = SOM((100, 100), algorithm=algorithm, sigma=(9, 1), n_epochs=2, n_jobs=2)
+
+    def use(rows):
+        som.fit(rows).transform(rows)
+        som.topographic_error(rows)
+        som.u_matrix()
+
+    use(X[:600])  # so that compiling is not counted
+    tracemalloc.start()
+    try:
+        use(X)
+        peak = tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+    assert X.nbytes < peak < len(X) * len(som.grid_) / 4

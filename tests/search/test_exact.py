@@ -178,7 +178,7 @@ def test_labels_pass_65535(algorithm):
 def test_cosine_neighbors(dtype, path):
     X, C = (part.astype(dtype) for part in hard_data("row-scales", *PATHS[path]))
     distances, nodes = line_of(C, metric="cosine").kneighbors(X, 3)
-    all_distances, tolerance = 1 - naive.unit(X) @ naive.unit(C).T, 20 * np.finfo(dtype).eps
+    all_distances, tolerance = naive.distance_matrix(X, C, "cosine"), 20 * np.finfo(dtype).eps
     assert_close(distances, np.sort(all_distances)[:, :3], tolerance)
     assert_close(distances, np.take_along_axis(all_distances, nodes, axis=1), tolerance)
 
