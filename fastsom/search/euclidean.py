@@ -87,13 +87,19 @@ class EuclideanSearch:
                     like = self._X if self._is_repeated else self._codebook
                     self._sketch = Sketch(self._frame, like, self._rank, self._workers)
                 index = self._index(self._sketch, len(rows))
-            probe = spaced_rows(rows, _PROBE_ROWS).copy()
-            if self._search(self._sketch.packing, index, probe, False) <= len(probe) * (
-                2 * k + 8 + n_nodes / 50
-            ):
-                return self._sketch.packing, index
-            self._rank, self._sketch = 2 * self._rank + 1, None
+                n_measured = self._probe(self._sketch, index) - 2 * k
+                # Twice the rank would spare a third of the measured nodes, at this cost in nodes.
+                if n_measured / 3 <= self._rank * (n_nodes / (8 * width) + 1 / n_uses):
+                    return self._sketch.packing, index
+            is_hopeless = n_measured > n_nodes / 4
+            self._rank, self._sketch = width if is_hopeless else 2 * self._rank + 1, None
         return self._frame.packing, self._index(self._frame, len(rows))
+
+    def _probe(self, sketch: Sketch, index: Index) -> float:
+        """Return how many nodes a row must measure in full after this sketch, from a few rows."""
+        X = frozen(spaced_rows(self._X, _PROBE_ROWS))
+        found, rows = np.zeros((len(X), self._found.shape[1]), np.int32), self._all_rows[: len(X)]
+        return self._search(X, sketch.pack(X), index, False, rows, found) / len(X)
 
     def _index(self, frame: Frame | Sketch, n_rows: int) -> Index:
         points = frame.points(self._codebook)
@@ -117,16 +123,23 @@ class EuclideanSearch:
             rows = self._sorted_by_hint(rows, index.ranks)
 
         def task(start: int, stop: int) -> None:
-            self._search(packing, index, rows[start:stop], is_rough)
+            self._search(self._X, packing, index, is_rough, rows[start:stop], self._found)
 
         share = 0.3 if index.has_tree else 1
         self._workers.run(task, len(rows), 20 + 0.025 * share * index.tiling.tiles.size)
 
-    def _search(self, packing: Packing, index: Index, rows: np.ndarray, is_rough: bool) -> int:
-        scratch = index.make_scratch(1 if is_rough else self._found.shape[1])
+    def _search(
+        self,
+        X: np.ndarray,
+        packing: Packing,
+        index: Index,
+        is_rough: bool,
+        rows: np.ndarray,
+        found: np.ndarray,
+    ) -> int:
+        scratch = index.make_scratch(1 if is_rough else found.shape[1])
         arrays = tuple(packing), tuple(index.tiling), tuple(index.tree), scratch
-        exact = self._X, self._codebook, self._tolerance
-        return search_blocks(*exact, *arrays, is_rough, rows, self._found)
+        return search_blocks(X, self._codebook, self._tolerance, *arrays, is_rough, rows, found)
 
     def _sorted_by_hint(self, rows: np.ndarray, ranks: np.ndarray) -> np.ndarray:
         """Sort spans of the rows apart, each long enough to fill blocks with like rows."""

@@ -1,6 +1,7 @@
 """The coordinates in which the search scores: centred, scaled, and for wide data sketched."""
 
 import math
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -94,9 +95,18 @@ class Sketch:
         self._padding = drift * (2 + drift) + 16 * ROUNDOFF
         # That adds 2 * padding * (|x|^2 + |c|^2) to a score at most, where the sum of squares is
         # below 3 * (|x|^2 + |x - c|^2). The drift adds 2 * |x - c| * drift * (|x| + |c|).
-        slack = _scoring_slack(rank + 1) + 6 * self._padding + 5 * drift
-        source = frozen(self.points(X).astype(X.dtype, copy=False))
-        self.packing = Packing(source, np.zeros(source.shape[1], X.dtype), 1.0, frame.scale, slack)
+        self._slack = _scoring_slack(rank + 1) + 6 * self._padding + 5 * drift
+
+    @cached_property
+    def packing(self) -> Packing:
+        """The packing of the frame's own rows."""
+        return self.pack(self._frame.packing.source)
+
+    def pack(self, rows: np.ndarray) -> Packing:
+        """Sketch `rows` for the search kernel."""
+        source = frozen(self.points(rows).astype(rows.dtype, copy=False))
+        centre = np.zeros(source.shape[1], rows.dtype)
+        return Packing(source, centre, 1.0, self._frame.scale, self._slack)
 
     def points(self, rows: np.ndarray) -> np.ndarray:
         """Return rows or nodes as float32 points."""

@@ -42,7 +42,9 @@ class Rows:
         The rows that have no winner: for cosine, rows of zeros.
     """
 
-    def __init__(self, X: np.ndarray, metric: str, workers: Workers, is_repeated: bool = False):
+    def __init__(
+        self, X: np.ndarray, metric: str, workers: Workers, is_repeated: bool = False
+    ) -> None:
         self.metric, self.workers = metric, workers
         self.is_cosine = metric == "cosine"
         self.blank = np.empty(0, np.intp)

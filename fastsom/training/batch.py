@@ -44,8 +44,26 @@ class BatchRule(Rule):
         size, n_active = self.plan.batch_size, self._n_active
         while size >= n_active:
             yield [None]
+        while self.plan.n_dealt > 1:
+            yield self._deal(self.plan.n_dealt)
         for order in self._orders():
             yield [order[first : first + size] for first in range(0, n_active, size)]
+
+    def _deal(self, n_batches: int) -> list[np.ndarray]:
+        """Deal the rows in short runs, each round from a random batch on.
+
+        Unlike a shuffle, this lets a batch be read in memory order.
+        """
+        n_active = self._n_active
+        run = np.arange(min(1 + n_active // (1024 * n_batches), 64), dtype=np.int32)
+        rounds = np.arange(0, n_active, n_batches * len(run), dtype=np.int32)[:, None]
+        turns = self._rng.integers(n_batches, size=rounds.shape, dtype=np.int32)
+        hands = [
+            (rounds + (turns + batch) % n_batches * len(run) + run).ravel()
+            for batch in range(n_batches)
+        ]
+        hands = [hand[: np.searchsorted(hand, np.int32(n_active))] for hand in hands]
+        return hands if self.weights is None else [self._active[hand] for hand in hands]
 
     def _begin_epoch(self) -> None:
         """Forget what holds for one epoch only."""

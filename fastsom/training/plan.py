@@ -14,8 +14,8 @@ from fastsom.training.summary import Summary
 _MOST_AUTO_NODES = 2500
 _CMEANS_EPOCHS = 30
 _STEPS_PER_NODE = 500
-_LAST_SIGMA = {"gaussian": 0.6, "bubble": 1.0, "triangle": 1.4, "epanechnikov": 1.15}
-_AUTO_RATE = {"cmeans": 1.0, "stochastic": (0.5, 0.05), "minibatch": (1.0, 0.5)}
+_MINIBATCH_UPDATES = 32
+_LAST_SIGMA = {"gaussian": 0.6, "bubble": 1.0, "triangle": 1.45, "epanechnikov": 1.25}
 
 # Few epochs over many rows are cut into stages, each with its own sigma and learning rate.
 _LEAST_STAGES = 64
@@ -34,6 +34,7 @@ class Plan:
     is_rate_auto: bool
     adjust_ratio: float
     batch_size: int
+    n_dealt: int  # the batches that rows are dealt to; if 1, batches are cut from an order
     shuffle: bool
     least_shift: float
 
@@ -56,16 +57,18 @@ def make_plan(params: Mapping[str, Any], grid: Grid, data: Summary) -> Plan:
     """Settle checked parameters for this grid and this data."""
     algorithm = params["algorithm"]
     neighborhood = Neighborhood(params["neighborhood"], params["max_width"], params["ring_decay"])
-    batch_size = min(params["batch_size"] or _auto_batch_size(algorithm, grid, data), data.n_active)
-    n_epochs = params["n_epochs"]
+    n_epochs, batch_size = params["n_epochs"], params["batch_size"]
     if _is_auto(n_epochs):
         n_epochs = _auto_epochs(algorithm, grid, data)
+    n_dealt = 1
+    if algorithm == "minibatch" and batch_size is None:
+        n_dealt = _auto_batches(n_epochs, grid, data)
+    batch_size = min(batch_size or -(-data.n_active // n_dealt), data.n_active)
 
     n_stages = 1
     if algorithm != "cmeans":
-        most = data.n_active // max(
-            _LEAST_STAGE_ROWS, batch_size if algorithm == "minibatch" else 1
-        )
+        stage_rows = max(_LEAST_STAGE_ROWS, batch_size if algorithm == "minibatch" else 1)
+        most = (data.n_active + n_dealt - 1) // stage_rows
         n_stages = max(1, min(most, -(-_LEAST_STAGES // max(n_epochs, 1))))
     progress = np.linspace(0, 1, n_epochs * n_stages)
 
@@ -74,7 +77,7 @@ def make_plan(params: Mapping[str, Any], grid: Grid, data: Summary) -> Plan:
     if _is_auto(sigma):
         last = _LAST_SIGMA.get(params["neighborhood"], 1.0)
         sigma = (max(grid._topology.side / 2, last), last)
-    rate = _AUTO_RATE[algorithm] if is_rate_auto else rate
+    rate = _auto_rate(algorithm, batch_size / len(grid)) if is_rate_auto else rate
     sigmas = evaluate("sigma", sigma, params["schedule"], progress, np.inf) * neighborhood.has_sigma
     most_rate = np.inf if algorithm == "minibatch" else 1
     rates = evaluate("learning_rate", rate, params["schedule"], progress, most_rate)
@@ -88,6 +91,7 @@ def make_plan(params: Mapping[str, Any], grid: Grid, data: Summary) -> Plan:
         is_rate_auto=is_rate_auto,
         adjust_ratio=params["adjust_ratio"],
         batch_size=batch_size,
+        n_dealt=n_dealt if params["shuffle"] else 1,
         shuffle=params["shuffle"],
         least_shift=params["tol"] and params["tol"] * data.spread,
     )
@@ -97,14 +101,21 @@ def _is_auto(setting: Any) -> bool:
     return isinstance(setting, str)
 
 
-def _auto_batch_size(algorithm: str, grid: Grid, data: Summary) -> int:
-    if algorithm != "minibatch":
-        return data.n_active
-    n_batches = min(max(data.n_active // max(4 * len(grid), 4096), 1), 8)
-    return -(-data.n_active // n_batches)
+def _auto_rate(algorithm: str, batch_rows_per_node: float) -> float | tuple[float, float]:
+    if algorithm == "minibatch":  # the fewer rows a node sees in a batch, the noisier its mean
+        return 1.0, min(1.0, batch_rows_per_node / 8)
+    return (0.5, 0.05) if algorithm == "stochastic" else 1.0
+
+
+def _auto_batches(n_epochs: int, grid: Grid, data: Summary) -> int:
+    """Return as many batches as give enough updates, while each still covers the map."""
+    most = data.n_active // max(4 * len(grid), _LEAST_STAGE_ROWS)
+    return max(1, min(_MINIBATCH_UPDATES // max(n_epochs, 1), most))
 
 
 def _auto_epochs(algorithm: str, grid: Grid, data: Summary) -> int:
-    if algorithm != "stochastic":
-        return _CMEANS_EPOCHS
-    return min(max(math.ceil(_STEPS_PER_NODE * len(grid) / data.n_active), 2), 300)
+    if algorithm == "minibatch":
+        return _MINIBATCH_UPDATES // _auto_batches(8, grid, data)
+    if algorithm == "stochastic":
+        return min(max(math.ceil(_STEPS_PER_NODE * len(grid) / data.n_active), 2), 300)
+    return _CMEANS_EPOCHS

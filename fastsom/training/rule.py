@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
+from functools import cached_property
 
 import numpy as np
 
@@ -29,13 +30,17 @@ class Rule(ABC):
     def epochs(self) -> Iterator[float]:
         """Run the plan, yielding after each epoch the weighted sum of its winners' distances."""
 
+    @cached_property
+    def _active(self) -> np.ndarray:
+        """The rows that have weight."""
+        rows = np.arange(len(self.rows), dtype=np.int32)
+        return rows if self.weights is None else rows[self.weights > 0]
+
     def _orders(self) -> Iterator[np.ndarray]:
         """Yield the rows that have weight, in each epoch's order."""
-        active = np.arange(len(self.rows), dtype=np.int32)
-        active = active if self.weights is None else active[self.weights > 0]
         while not self.plan.shuffle:
-            yield active
-        count = max(1, min(_ORDERS_AT_ONCE // len(active), self.plan.n_epochs))
+            yield self._active
+        count = max(1, min(_ORDERS_AT_ONCE // len(self._active), self.plan.n_epochs))
         while True:
-            orders = np.tile(active, (count, 1))
-            yield from self._rng.permuted(orders, axis=1, out=orders)
+            orders = np.tile(self._active.astype(np.intp), (count, 1))  # shuffles faster as intp
+            yield from self._rng.permuted(orders, axis=1, out=orders).astype(np.int32)

@@ -39,7 +39,7 @@ class Stochastic(Rule):
             yield error
 
     def _working_precision(self) -> type:
-        """Return float32 only where it resolves the steps: far from the origin they would freeze."""
+        """Return float32 only where it resolves the steps, which freeze far from the origin."""
         X = self.rows.values
         if X.dtype != np.float32:
             return np.float64
