@@ -1,6 +1,10 @@
 """Grids, data and Hypothesis strategies that the tests share."""
 
+import os
+import subprocess
+import sys
 from dataclasses import dataclass, field
+from pathlib import Path
 
 import numpy as np
 from hypothesis import strategies as st
@@ -9,6 +13,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from fastsom import SOM, Grid
 from tests import naive
 
+ROOT = Path(__file__).parents[1]
 ALGORITHMS = ("cmeans", "stochastic", "minibatch")
 NEIGHBORHOODS = ("gaussian", "geometric", "bubble", "triangle", "epanechnikov", None)
 STARTS = ("pca", "random_projection", "unit_grid", "random", "sample")
@@ -237,6 +242,15 @@ def trained(X, C, grid, sample_weight=None, **params):
 
 def assert_close(actual, expected, tolerance=1e-9):
     assert_allclose(actual, expected, rtol=tolerance, atol=tolerance)
+
+
+def run_alone(check, folder=ROOT, **variables):
+    """Call `check` in a new process with these environment variables."""
+    code = f"from {check.__module__} import {check.__name__} as check; check()"
+    environment = os.environ | variables | {"PYTHONPATH": str(ROOT)}
+    options = {"env": environment, "cwd": folder, "capture_output": True, "text": True}
+    result = subprocess.run([sys.executable, "-W", "error::RuntimeWarning", "-c", code], **options)
+    assert result.returncode == 0, result.stderr
 
 
 class Watcher:

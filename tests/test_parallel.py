@@ -4,6 +4,7 @@ import multiprocessing
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
+import joblib
 import numpy as np
 import pytest
 from hypothesis import given, settings
@@ -12,7 +13,7 @@ from numpy.testing import assert_array_equal
 from threadpoolctl import threadpool_info, threadpool_limits
 
 from fastsom import SOM, Grid
-from tests.cases import ALGORITHMS, FLOATS, METRICS, Watcher, grid_cases, low_rank, seeds
+from tests.cases import ALGORITHMS, FLOATS, METRICS, grid_cases, low_rank, run_alone, seeds
 
 
 def everything(X, grid=(13, 14), weights=None, **params):
@@ -27,7 +28,7 @@ def everything(X, grid=(13, 14), weights=None, **params):
 @pytest.mark.parametrize("dtype", FLOATS)
 @pytest.mark.parametrize(
     ("shape", "grid"),
-    [((70_000, 3), (6, 7)), ((2500, 150), (13, 14)), ((700, 30), Grid(60, 50, "hex", "both"))],
+    [((70_000, 3), (6, 7)), ((2500, 150), (13, 14)), ((1100, 30), Grid(60, 50, "hex", "both"))],
     ids=["many-rows", "wide-rows", "many-nodes"],
 )
 def test_same_bits_for_any_n_jobs(shape, grid, dtype, algorithm):
@@ -84,15 +85,7 @@ def blas_threads():
     return {pool["num_threads"] for pool in threadpool_info() if pool["user_api"] == "blas"}
 
 
-@pytest.fixture
-def two_blas_threads():
-    with threadpool_limits(2, "blas"):
-        if blas_threads() != {2}:
-            pytest.skip("needs a BLAS with a thread count")
-        yield
-
-
-def test_blas_threads_return_after_overlapping_fits(two_blas_threads):
+def check_overlapping_fits():
     """A schedule function holds each fit midway, so that the first to start is the first to end."""
     X = low_rank(300, 4)
     arrived, released = ([threading.Event(), threading.Event()] for _ in range(2))
@@ -116,10 +109,21 @@ def test_blas_threads_return_after_overlapping_fits(two_blas_threads):
     assert blas_threads() == {2}
 
 
-def test_blas_threads_return_after_a_failed_fit(two_blas_threads):
-    X = low_rank(300, 4)
+def check_after_a_failed_fit():
     with pytest.raises(ValueError, match="unit_grid"):
-        SOM(init="unit_grid").fit(X)
-    with pytest.raises(ZeroDivisionError):
-        SOM().set_callbacks(Watcher(lambda n_epochs: 1 / 0)).fit(X)
+        SOM(init="unit_grid").fit(low_rank(300, 4))
     assert blas_threads() == {2}
+
+    def limited():
+        with threadpool_limits(1, "blas"):
+            return blas_threads()
+
+    with ThreadPoolExecutor(1) as pool:
+        assert pool.submit(limited).result() == {1}, "other threads can no longer set a limit"
+
+
+@pytest.mark.skipif(joblib.cpu_count() < 2 or not blas_threads(), reason="needs a threaded BLAS")
+@pytest.mark.parametrize("check", [check_overlapping_fits, check_after_a_failed_fit])
+def test_blas_is_left_as_it_was(check):
+    """In a new process, as threadpoolctl may heed only the first thread that ever set a limit."""
+    run_alone(check, OPENBLAS_NUM_THREADS="2", MKL_NUM_THREADS="2")

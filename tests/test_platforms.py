@@ -1,9 +1,6 @@
 """The kernels for other processors, without the JIT, and without a cache: each in a new process."""
 
-import os
 import shutil
-import subprocess
-import sys
 from pathlib import Path
 
 import numpy as np
@@ -19,10 +16,10 @@ from tests.cases import (
     hard_data,
     low_rank,
     normal,
+    run_alone,
     trained,
 )
 
-ROOT = Path(__file__).parents[1]
 HASWELL = "+64bit,+sse,+sse2,+sse3,+ssse3,+sse4.1,+sse4.2,+popcnt,+avx,+avx2,+fma,+bmi,+bmi2"
 
 
@@ -54,7 +51,7 @@ def check_compiled():
 
 
 def check_interpreted():
-    check_search((5, 20, 3), (170, 101, 2), (513, 163, 2), names=["tight-clusters"])
+    check_search((5, 20, 3), (170, 101, 2), (1025, 163, 2), names=["tight-clusters"])
     check_training()
 
 
@@ -63,27 +60,19 @@ def check_without_cache():
     check_search((5, 20, 3))
 
 
-def run(check, folder=ROOT, **variables):
-    code = f"from tests.test_platforms import {check.__name__} as check; check()"
-    environment = os.environ | variables | {"PYTHONPATH": str(ROOT)}
-    options = {"env": environment, "cwd": folder, "capture_output": True, "text": True}
-    result = subprocess.run([sys.executable, "-W", "error::RuntimeWarning", "-c", code], **options)
-    assert result.returncode == 0, result.stderr
-
-
 @pytest.mark.skipif(
     not set(HASWELL.split(",")) <= set(get_host_cpu_features().split(",")), reason="needs AVX2"
 )
 def test_avx2():
-    run(check_compiled, NUMBA_CPU_NAME="haswell", NUMBA_CPU_FEATURES=HASWELL)
+    run_alone(check_compiled, NUMBA_CPU_NAME="haswell", NUMBA_CPU_FEATURES=HASWELL)
 
 
 def test_generic_processor():
-    run(check_compiled, NUMBA_CPU_NAME="generic", NUMBA_CPU_FEATURES="")
+    run_alone(check_compiled, NUMBA_CPU_NAME="generic", NUMBA_CPU_FEATURES="")
 
 
 def test_without_the_jit():
-    run(check_interpreted, NUMBA_DISABLE_JIT="1")
+    run_alone(check_interpreted, NUMBA_DISABLE_JIT="1")
 
 
 def test_without_a_writable_cache_folder(tmp_path):
@@ -97,5 +86,5 @@ def test_without_a_writable_cache_folder(tmp_path):
     ]:
         path.touch()
     names = "NUMBA_CACHE_DIR", "XDG_CACHE_HOME", "HOME"
-    run(check_without_cache, tmp_path, **dict.fromkeys(names, str(blocker / "cache")))
+    run_alone(check_without_cache, tmp_path, **dict.fromkeys(names, str(blocker / "cache")))
     assert not list(tmp_path.rglob("*.nbi"))

@@ -143,7 +143,7 @@ def test_no_table_of_rows_by_nodes_or_nodes_by_nodes(algorithm):
         som.topographic_error(rows)
         som.u_matrix()
 
-    use(X[:600])  # so that compiling is not counted
+    use(X[:1100])  # so that compiling is not counted
     tracemalloc.start()
     try:
         use(X)

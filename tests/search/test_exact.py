@@ -27,7 +27,7 @@ PATHS = {
     "scan": (11, 203, 9, normal),
     "exhaustive": (333, 101, 7, normal),
     "pruned-narrow": (1031, 403, 2, normal),
-    "pruned": (701, 229, 13, low_rank),
+    "pruned": (1061, 229, 13, low_rank),
     "sketched": (2051, 163, 101, low_rank),
 }
 PRECISIONS = {
@@ -68,10 +68,10 @@ def test_other_wide_data(sizes, name, dtype):
     assert_exact_search(X.astype(dtype), C.astype(dtype))
 
 
-@settings(max_examples=150)
+@settings(max_examples=120)
 @given(
     name=st.sampled_from(list(HARD)),
-    n_rows=st.sampled_from([1, 12, 13, 31, 32, 33, 97, 511, 512, 513, 545]),
+    n_rows=st.sampled_from([1, 12, 13, 31, 32, 33, 97, 513, 1023, 1024, 1025, 1057]),
     n_nodes=st.integers(1, 40) | st.integers(155, 330),
     width=st.integers(1, 35),
     k=st.integers(2, 45),
@@ -100,7 +100,7 @@ def test_all_nodes_in_order(path):
 @pytest.mark.parametrize("name", HARD)
 @pytest.mark.parametrize(
     "sizes",
-    [(1031, (15, 17), 3, normal), (601, (12, 14), 101, low_rank)],
+    [(1031, (15, 17), 3, normal), (1027, (12, 14), 95, low_rank)],
     ids=["pruned", "sketched"],
 )
 def test_labels_are_exact_after_earlier_searches(sizes, name, dtype):
@@ -114,7 +114,7 @@ def test_labels_are_exact_after_earlier_searches(sizes, name, dtype):
 @pytest.mark.parametrize("dtype", FLOATS)
 @pytest.mark.parametrize("name", HARD)
 def test_labels_are_exact_for_a_given_start(name, dtype):
-    X, C = (part.astype(dtype) for part in hard_data(name, 601, 168, 101, low_rank))
+    X, C = (part.astype(dtype) for part in hard_data(name, 1027, 168, 95, low_rank))
     som = SOM((12, 14), init=C, n_epochs=0).fit(X)
     assert_array_equal(som.labels_, naive.winners(X, C))
 

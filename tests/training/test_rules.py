@@ -125,7 +125,7 @@ def test_rule_on_a_larger_map(shape, sigma, algorithm):
     assert_close(trained(X, C, Grid(*shape), **params), expected)
 
 
-@pytest.mark.parametrize(("n_rows", "width", "side"), [(33_000, 2, 4), (900, 120, 13)])
+@pytest.mark.parametrize(("n_rows", "width", "side"), [(33_000, 2, 4), (1100, 120, 13)])
 def test_several_cmeans_epochs_on_larger_data(n_rows, width, side):
     X, start = low_rank(n_rows, width), low_rank(side**2, width, seed=5)
     C, weights = start, 1 + np.arange(n_rows) % 3
