@@ -6,13 +6,11 @@ concurrent callers or dies after ``fork``.
 
 import math
 import os
-import threading
 from collections import deque
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from functools import cache, cached_property
-from typing import Any
 
 import joblib
 from threadpoolctl import ThreadpoolController
@@ -29,9 +27,17 @@ class _Process:
 
     def __init__(self) -> None:
         self.pool = ThreadPoolExecutor(_MAX_THREADS, thread_name_prefix="fastsom")
-        self.blas_lock = threading.Lock()
+        # threadpoolctl heeds only the thread that set a limit, so one thread sets and lifts it.
+        self.blas_keeper = ThreadPoolExecutor(1, thread_name_prefix="fastsom-blas")
         self.blas_users = 0
-        self.blas_limit: Any = None
+        self.blas_limit = ExitStack()
+
+    def count_blas_user(self, change: int) -> None:
+        self.blas_users += change
+        if self.blas_users == 0:
+            self.blas_limit.close()
+        elif self.blas_users == change:
+            self.blas_limit.enter_context(_blas().limit(limits=1))
 
     @cached_property
     def n_cores(self) -> int:
@@ -40,8 +46,7 @@ class _Process:
 
 def _restart_after_fork() -> None:
     global _process
-    if _process.blas_users:
-        _process.blas_limit.restore_original_limits()
+    _process.blas_limit.close()
     _process = _Process()
 
 
@@ -62,17 +67,12 @@ def serial_blas() -> Iterator[None]:
     Users are counted, because two overlapping limits would leave it at one thread for good.
     """
     process = _process
-    with process.blas_lock:
-        if process.blas_users == 0:
-            process.blas_limit = _blas().limit(limits=1)
-        process.blas_users += 1
+    entry = process.blas_keeper.submit(process.count_blas_user, 1)
     try:
+        entry.result()
         yield
     finally:
-        with process.blas_lock:
-            process.blas_users -= 1
-            if process.blas_users == 0:
-                process.blas_limit.restore_original_limits()
+        process.blas_keeper.submit(process.count_blas_user, -1).result()
 
 
 class Workers:
