@@ -39,7 +39,7 @@ def read_wts(
         [width] = _header_line(lines, 1, "a header '%features'")
         if lines.current.startswith("%"):
             marks = lines.current[1:].split()
-            if len(marks) != width or set(marks) != {"1"}:
+            if len(marks) != width or not set(marks) <= {"1", "1.0"}:
                 raise lines.unexpected(f"a 1 for each of {width} columns, or be left out")
             lines.advance()
         if lattice == "auto":

@@ -45,6 +45,7 @@ SPELLINGS = [
     lambda text: "\ufeff" + text.replace("\n", "\r\n"),
     lambda text: text.replace("\n", " \t\n\n  "),
     lambda text: text.replace(" ", "\t").rstrip(),
+    lambda text: text.replace("%1\t1", "% 1.0 1.0"),
 ]
 
 
