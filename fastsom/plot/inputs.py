@@ -1,0 +1,79 @@
+"""Checks and lookups for what the plots take: maps, points, names and features."""
+
+from collections.abc import Iterable
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.utils.validation import check_array, check_is_fitted
+
+from fastsom.grid import Grid
+
+Map = Any  # any estimator with the methods of `FittedMap`, and `transform`
+Feature = int | str
+
+
+def grid_of(som: Map) -> Grid:
+    """Return the grid of a fitted map."""
+    check_is_fitted(som)
+    return som.grid_
+
+
+def positions_of(som: Map, X: ArrayLike) -> np.ndarray:
+    """Return the rows' positions as an array, whatever output the map is set to."""
+    return np.asarray(som.transform(X), np.float64)
+
+
+def check_points(points: ArrayLike) -> np.ndarray:
+    """Return (x, y) pairs, which may be NaN."""
+    xy = check_array(points, dtype=np.float64, ensure_all_finite="allow-nan", input_name="points")
+    if xy.shape[1] != 2:
+        raise ValueError(f"points must have the 2 columns x and y, got {xy.shape[1]}.")
+    return xy
+
+
+def one_each(values: Any, count: int, name: str, unit: str, dtype: Any = None) -> np.ndarray:
+    """Return `values` as a vector, with one entry for each of `count` rows, nodes or features."""
+    vector = np.asarray(values, dtype)
+    if vector.shape != (count,):
+        raise ValueError(
+            f"{name} must have one entry for each of the {count} {unit}, got shape {vector.shape}."
+        )
+    return vector
+
+
+def check_names(names: Any, n_rows: int) -> np.ndarray:
+    """Return one name for each row. They are objects, since one long name would widen all."""
+    return one_each(names, n_rows, "names", "rows", object)
+
+
+def name_features(som: Map, feature_names: ArrayLike | None) -> list[str]:
+    """Return the given names, or else the fitted ones, or else numbers."""
+    n_features = som.codebook_.shape[1]
+    names = getattr(som, "feature_names_in_", None) if feature_names is None else feature_names
+    if names is None:
+        return [f"feature {index}" for index in range(n_features)]
+    return list(map(str, one_each(names, n_features, "feature_names", "features", object)))
+
+
+def find_features(features: Feature | Iterable[Feature], names: list[str]) -> list[int]:
+    """Return the columns of features that are given by name or by index."""
+    columns = []
+    for feature in [features] if isinstance(features, str | int | np.integer) else features:
+        if feature in names:
+            columns.append(names.index(str(feature)))
+        elif isinstance(feature, Integral) and 0 <= int(feature) < len(names):
+            columns.append(int(feature))
+        else:
+            raise ValueError(
+                f"The map has no feature {feature!r}. Pass an index from 0 to {len(names) - 1}, "
+                f"or a name such as {names[0]!r}."
+            )
+    return columns
+
+
+def varied_features(codebook: np.ndarray, count: int) -> list[int]:
+    """Return the `count` columns that vary most over the nodes, in their own order."""
+    spreads = codebook.std(axis=0, dtype=np.float64)
+    return sorted(np.argsort(-spreads, kind="stable")[:count].tolist())
