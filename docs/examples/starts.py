@@ -16,7 +16,7 @@ starts = {
     "random": {"init": "random"},
 }
 
-figure, axes = plt.subplots(4, 5, figsize=(10.5, 8.8), layout="constrained")
+figure, axes = plt.subplots(4, 5, figsize=(10.5, 9.4), layout="constrained")
 for row, (name, start) in zip(axes, starts.items(), strict=True):
     som = SOM((12, 12), learning_rate=0.5, n_epochs=30, random_state=0, **start)
     plot.snapshots(som, X, epochs=[0, 1, 5, 15, 30], feature_names=["", ""], axes=row)

@@ -70,7 +70,7 @@ def add_cells(ax: Axes, grid: Grid, fills: np.ndarray, **style: Any) -> PolyColl
     else:
         edges = {"edgecolors": "none", "antialiaseds": False, "rasterized": True}
     polygons, nodes = geometry.cells(grid)
-    cells = PolyCollection(polygons, **edges)
+    cells = PolyCollection(polygons, **edges)  # type: ignore[arg-type]
     cells.set(**{"array" if fills.ndim == 1 else "facecolor": fills[nodes]} | style)
     ax.add_collection(cells, autolim=False)
     return cells

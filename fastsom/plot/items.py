@@ -4,7 +4,8 @@ from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.collections import LineCollection
+from matplotlib.cbook import normalize_kwargs
+from matplotlib.collections import LineCollection, PathCollection
 from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator
 from numpy.typing import ArrayLike
@@ -145,14 +146,17 @@ def add_points(
 ) -> None:
     """Draw dots that shrink as they get more, with a legend or a colour bar for their labels."""
     is_many, size = len(points) > _MANY_POINTS, np.clip(550 / np.sqrt(len(points)), 0.3, 20)
-    look = {"s": size, "edgecolors": INK, "linewidths": 0 if is_many else 0.2, "zorder": 2}
-    look |= {"rasterized": is_many} | style
+    look: dict[str, Any] = {"s": size, "edgecolor": INK, "linewidth": 0 if is_many else 0.2}
+    look |= {"zorder": 2, "rasterized": is_many} | normalize_kwargs(style, PathCollection)
     if labels is None:
-        ax.scatter(*points.T, **({} if "c" in style else {"color": ACCENT}) | look)
+        if not {"c", "color"} & set(look):
+            look.setdefault("facecolor", ACCENT)
+        ax.scatter(*points.T, **look)
         return
     shading = palette.check_shading(labels, len(points))
     if isinstance(shading, np.ndarray):
-        dots = ax.scatter(*points.T, c=shading, **{"cmap": palette.VALUES} | look)
+        look.setdefault("cmap", palette.VALUES)
+        dots = ax.scatter(points[:, 0], points[:, 1], c=shading, **look)
         canvas.add_colorbar(ax, dots, str(getattr(labels, "name", None) or ""), aspect)
         return
     entries: dict[str, Any] = {}

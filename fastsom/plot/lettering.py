@@ -2,10 +2,12 @@
 
 import copy
 from collections.abc import Iterator
+from functools import cache
 from typing import Any
 
 import numpy as np
 from matplotlib.artist import Artist, allow_rasterization
+from matplotlib.cbook import normalize_kwargs
 from matplotlib.patheffects import withStroke
 from matplotlib.text import Text
 
@@ -13,8 +15,8 @@ from fastsom.plot.palette import INK
 from fastsom.plot.text import plain
 
 # Where a name may go, in its own half widths and heights: above, below, right and left.
-_SIDES = np.array([[0, 1], [0, -1], [1, 0], [-1, 0]])
-_MARGIN = np.array([2.0, 0.75])  # in typographic points, which are also the unit of the bookkeeping
+_SIDES = ((0, 1), (0, -1), (1, 0), (-1, 0))
+_MARGIN = (2.0, 0.75)  # in typographic points, which are also the unit of the bookkeeping
 
 
 class Names(Artist):
@@ -28,11 +30,10 @@ class Names(Artist):
 
     def __init__(self, points: np.ndarray, names: np.ndarray, **style: Any) -> None:
         super().__init__()
-        self.points, self.names = points, list(map(str, names))
+        self.points, self.names = points, [" ".join(str(name).split()) for name in names]
         halo = [withStroke(linewidth=1.8, foreground="white", alpha=0.8)]
-        defaults = {"size": 7, "color": INK, "path_effects": halo, "ha": "center", "va": "center"}
-        self._pen = Text(**defaults | plain(self.names))
-        self._pen.set(**style)
+        self._pen = Text(size=7, color=INK, path_effects=halo, ha="center", va="center")
+        self._pen.set(**plain(self.names) | normalize_kwargs(style, Text))
         self._view: tuple = ()
         self.texts: list[Text] = []
         self.set_in_layout(False)
@@ -56,27 +57,36 @@ class Names(Artist):
         spots = (axes.transData.transform(self.points) - origin) / unit
         pen, to_data = self._pen, axes.transData.inverted()
         pen.set(figure=axes.figure, transform=axes.transData)
-        font_size = float(pen.get_fontsize())
-        for row in np.flatnonzero(((spots >= 0) & (spots <= taken.shape)).all(axis=1)):
-            # Measuring is slow, so first see whether a single letter would fit.
-            name, spot = self.names[row], spots[row]
-            if not name or _find_room(taken, spot, np.full(2, font_size / 2)) is None:
-                continue
-            pen.set_text(name)
-            half = pen.get_window_extent(renderer).size / unit / 2 + _MARGIN
-            if (room := _find_room(taken, spot, half)) is not None:
+
+        @cache
+        def measure(text: str) -> list[float]:
+            pen.set_text(text)
+            return (pen.get_window_extent(renderer).size / unit).tolist()
+
+        height = measure("x")[1]
+        in_view = np.flatnonzero(((spots >= 0) & (spots <= taken.shape)).all(axis=1))
+        for row, spot in zip(in_view, spots[in_view].tolist(), strict=True):
+            # Measuring is slow and most names have no room, so first try the sum of the letters.
+            name = self.names[row]
+            guess = sum(measure(letter)[0] for letter in name) if name.isascii() else height
+            may_fit = name and _find_room(taken, spot, guess, height)
+            if may_fit and (room := _find_room(taken, spot, *measure(name))):
                 centre, area = room
                 area[:] = True
-                pen.set_position(to_data.transform(centre * unit + origin))
+                pen.set_text(name)
+                pen.set_position(to_data.transform(np.multiply(centre, unit) + origin))
                 yield copy.copy(pen)
 
 
-def _find_room(taken: np.ndarray, spot: np.ndarray, half: np.ndarray) -> tuple | None:
+def _find_room(taken: np.ndarray, spot: list[float], width: float, height: float) -> tuple | None:
     """Return the centre and the part of `taken` of the first free box beside `spot`."""
-    centres = spot + _SIDES * (half + 1)
-    boxes = np.rint(np.hstack([centres - half, centres + half])).astype(int).tolist()
-    for centre, (left, bottom, right, top) in zip(centres, boxes, strict=True):
+    half_width, half_height = width / 2 + _MARGIN[0], height / 2 + _MARGIN[1]
+    for across, up in _SIDES:
+        x, y = spot[0] + across * (half_width + 1), spot[1] + up * (half_height + 1)
+        left, right = round(x - half_width), round(x + half_width)
+        bottom, top = round(y - half_height), round(y + half_height)
         area = taken[left:right, bottom:top]
-        if min(left, bottom) >= 0 and area.shape == (right - left, top - bottom) and not area.any():
-            return centre, area
+        is_inside = min(left, bottom) >= 0 and area.shape == (right - left, top - bottom)
+        if is_inside and not np.count_nonzero(area):
+            return (x, y), area
     return None

@@ -8,6 +8,7 @@ from typing import Any
 
 from bokeh import models
 from bokeh.embed import file_html
+from bokeh.models.widgets import Div, TextInput
 from bokeh.resources import INLINE
 
 from fastsom.plot.panel import Panel
@@ -34,7 +35,7 @@ class Page:
         summary = f"{items.n_rows:,} rows"
         if len(items.names) < items.n_rows:
             summary = f"{len(items.names):,} of {summary} are drawn and searched"
-        search, status = models.TextInput(title="Search", width=220), _text(summary, align="end")
+        search, status = TextInput(title="Search", width=220), _text(summary, align="end")
         args = {"panels": [panel.parts for panel in panels], "search": search, "status": status}
         script = models.CustomJS(args=args | {"summary": summary}, code=_SCRIPT, module=True)
         search.js_on_change("value_input", script)
@@ -69,5 +70,5 @@ class Page:
         return f'<iframe style="{style}" srcdoc="{html.escape(self.to_html())}"></iframe>'
 
 
-def _text(text: str, **options: Any) -> models.Div:
-    return models.Div(text=text, render_as_text=True, disable_math=True, **options)
+def _text(text: str, **options: Any) -> Div:
+    return Div(text=text, render_as_text=True, disable_math=True, **options)

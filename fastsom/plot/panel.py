@@ -5,6 +5,8 @@ from typing import Any
 import numpy as np
 from bokeh import models
 from bokeh.core.properties import value
+from bokeh.models.annotations import ColorBar, Legend, LegendItem
+from bokeh.models.widgets import Select
 from bokeh.plotting import figure
 from bokeh.transform import linear_cmap
 from matplotlib.colors import Colormap, to_hex
@@ -23,7 +25,7 @@ source.data = {...source.data, value: values}
 
 
 class Panel:
-    """A `plot`, its `switch` between layers if it has several, and the `parts` that names.js uses."""
+    """A `plot`, its `switch` between layers or None, and the `parts` that names.js uses."""
 
     def __init__(self, scene: Scene, width: int, height: int) -> None:
         middle, extent = scene.bounds.mean(axis=0), np.ptp(scene.bounds, axis=0)
@@ -56,8 +58,7 @@ class Panel:
         self.parts = self._add_lettering(scene.items) | {"plot": self.plot, "dots": dots}
 
     def _add_cells(self, cells: Cells) -> Any:
-        layers = [{"values": values.astype(np.float32)} | _scale(values, colors)
-                  for _, values, colors in cells.layers]  # fmt: skip
+        layers = [_scale(layer.values, layer.colors) for layer in cells.layers]
         x, y = cells.centres.T
         data: dict[str, Any] = {"x": x, "y": y, "value": layers[0]["values"]}
         data |= {f"fact{at}": lines for at, lines in enumerate(cells.facts.values())}
@@ -74,11 +75,11 @@ class Panel:
             glyphs = self.plot.circle("x", "y", cells.width / 2, line_color=palette.FAINT, **look)
         if len(layers) > 1:
             options: Any = [(str(at), layer.name) for at, layer in enumerate(cells.layers)]
-            self.switch = models.Select(title="Colour nodes by", options=options, value="0")
+            self.switch = Select(title="Colour nodes by", options=options, value="0")
             args = {"layers": layers, "mapper": fill.transform, "source": look["source"]}
             self.switch.js_on_change("value", models.CustomJS(args=args, code=_SWITCH))
         tips = [(title, f"@fact{at}") for at, title in enumerate(cells.facts)]
-        return _hover(glyphs, [*tips, ("value", "@value")][: len(tips) + (len(layers) > 1)])
+        return _hover(glyphs, tips + [("value", "@value")] * (len(layers) > 1))
 
     def _add_items(self, items: Items) -> Any:
         x, y = items.points.T
@@ -95,8 +96,10 @@ class Panel:
         elif items.shading is not None:
             data["label"] = items.shading
             look["fill_color"] = self._add_colorbar("label", _scale(items.shading, palette.VALUES))
-        look |= {"source": models.ColumnDataSource(data), "line_color": None, "name": "items"}
-        dots = self.plot.scatter("x", "y", size=np.clip(250 / np.sqrt(len(x) + 1), 3, 8), **look)
+        size = np.clip((130 if items.are_named else 280) / np.sqrt(len(x) + 1), 3, 8)
+        look |= {"line_color": palette.INK if size > 5 else None, "line_width": 0.4, "size": size}
+        source = models.ColumnDataSource(data)
+        dots = self.plot.scatter("x", "y", source=source, name="items", **look)
         self.plot.add_tools(_hover(dots, tips + [("label", "@label")] * ("label" in data)))
         return dots
 
@@ -115,14 +118,14 @@ class Panel:
         entries = []
         for name, (color, variant) in zip(classes.names, classes.looks(), strict=True):
             key = self.plot.scatter([np.nan], [np.nan], color=color, marker=_MARKERS[variant])
-            entries.append(models.LegendItem(label=name, renderers=[key]))
+            entries.append(LegendItem(label=name, renderers=[key]))
         look: dict[str, Any] = {"location": "top", "border_line_color": None, "nrows": 20}
-        self.plot.add_layout(models.Legend(items=entries, spacing=0, **look), "right")
+        self.plot.add_layout(Legend(items=entries, spacing=0, **look), "right")
 
     def _add_colorbar(self, column: str, scale: dict[str, Any]) -> Any:
         ends = scale["low"], scale["high"]
         fill: Any = linear_cmap(column, scale["palette"], *ends, nan_color=palette.BLANK)
-        self.plot.add_layout(models.ColorBar(color_mapper=fill.transform, **_BAR), "right")
+        self.plot.add_layout(ColorBar(color_mapper=fill.transform, **_BAR), "right")
         return fill
 
 
@@ -130,7 +133,8 @@ def _scale(values: np.ndarray, colors: Colormap) -> dict[str, Any]:
     finite = values[np.isfinite(values)]
     low, high = (float(finite.min()), float(finite.max())) if len(finite) else (0.0, 0.0)
     shades = [to_hex(shade) for shade in colors(np.linspace(0, 1, 64))]
-    return {"palette": shades, "low": low, "high": high if high > low else low + 1}
+    high = high if high > low else low + 1
+    return {"values": values, "palette": shades, "low": low, "high": high}
 
 
 def _hover(glyphs: Any, tips: list[tuple[str, str]]) -> Any:

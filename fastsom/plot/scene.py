@@ -77,7 +77,10 @@ def map_scene(
     facts["top features"] = _top_features(som.codebook_, titles)
     layers = [Layer("U-matrix", som.u_matrix(), palette.RELIEF), counts]
     layers += [Layer(titles[at], som.codebook_[:, at], palette.VALUES) for at in columns]
-    cells = Cells(grid.positions, grid.lattice, geometry.cell_width(grid), layers, facts)
+    polygons, nodes = geometry.cells(grid)  # a cell that a seam cuts comes twice
+    layers = [layer._replace(values=layer.values[nodes]) for layer in layers]
+    facts = {title: [lines[node] for node in nodes] for title, lines in facts.items()}
+    cells = Cells(polygons.mean(axis=1), grid.lattice, geometry.cell_width(grid), layers, facts)
     scene = Scene(geometry.bounds(grid), items, cells, is_y_down=grid.lattice is not None)
     return scene if grid.lattice else scene._replace(links=grid.positions[geometry.links(grid)])
 

@@ -70,7 +70,8 @@ def images(
     mosaic, (left, low), (right, high) = _mosaic(grid, tiles)
     ax = canvas.map_axes(grid, ax)
     ends = (high, low) if grid.lattice else (low, high)
-    ax.imshow(mosaic, extent=(left, right, *ends), origin="upper", **{"cmap": "gray_r"} | style)
+    style.setdefault("cmap", "gray_r")
+    ax.imshow(mosaic, extent=(left, right, *ends), origin="upper", **style)
     return ax
 
 

@@ -93,7 +93,7 @@ def snapshots(
     chosen = chosen or sorted({round(last * share) for share in (0, 0.04, 0.2, 0.5, 1)})
     axes = canvas.panels(axes, len(chosen), (2.3, 2.5), n_cols=6)
     for ax, epoch in zip(axes, np.minimum(chosen, last), strict=True):
-        _add_mesh(ax, film.plane, *film.frames[epoch], 0.5)
+        _add_mesh(ax, film.plane, *film.frames[int(epoch)], 0.5)
         ax.set_title(f"epoch {epoch}" if epoch else "start", size="medium")
         ax.set_box_aspect(1)
     corners = np.vstack([ax.viewLim.get_points() for ax in axes])
@@ -135,11 +135,13 @@ def _add_mesh(ax: Axes, plane: Plane, grid: Grid, nodes: np.ndarray, scale: floa
     size = scale * np.clip(150 / np.sqrt(len(plane.points) + 1), 2.5, 5)
     ax.plot(*plane.points.T, "o", color=_DATA_COLOR, markersize=size, mew=0, alpha=0.7, zorder=1)
     width = np.sqrt(scale) * np.clip(12 / np.sqrt(len(grid)), 0.25, 1.2)
-    links: Any = nodes[geometry.links(grid)]
-    ax.add_collection(LineCollection(links, colors=INK, linewidths=width), autolim=False)
+    # Links parted by NaN share a path: one each is slow, and one for all can overflow the renderer.
+    links = np.pad(nodes[geometry.links(grid)], ((0, 0), (0, 1), (0, 0)), constant_values=np.nan)
+    paths = [part.reshape(-1, 2) for part in np.array_split(links, len(links) // 100 + 1)]
+    ax.add_collection(LineCollection(paths, colors=INK, linewidths=width), autolim=False)
     ax.plot(*nodes.T, "o", color=INK, markersize=3.5 * width, markeredgewidth=0)
-    for set_label, title in zip((ax.set_xlabel, ax.set_ylabel), plane.titles, strict=True):
-        set_label(title, size="small", **plain([title]))
+    for axis, title in zip((ax.xaxis, ax.yaxis), plane.titles, strict=True):
+        axis.set_label_text(title, size="small", **plain([title]))
     canvas.tidy(ax)
 
 

@@ -24,7 +24,8 @@ def test_each_place_has_the_colour_of_its_nearest_node(grid):
     assert ax.yaxis_inverted() == (grid.lattice is not None)
     if grid.lattice is None:
         return
-    points = np.random.default_rng(0).uniform(*geometry.bounds(grid) + [[0.04], [-0.04]], (500, 2))
+    low, high = geometry.bounds(grid)
+    points = np.random.default_rng(0).uniform(low + 0.04, high - 0.04, (500, 2))
     moves = points[:, None] - grid.positions
     for axis, period in enumerate(grid._topology.periods):
         moves[..., axis] -= period * np.rint(moves[..., axis] / (period or np.inf))
@@ -115,7 +116,7 @@ def test_images_are_upright_and_on_their_nodes(grid, channels):
     tiles = np.random.default_rng(0).random((len(grid), 2, 2, *channels))
     ax = plot.images(random_map(grid), (2, 2, *channels), tiles, cmap="gray", vmin=0, vmax=1)
     step = 0.15 * geometry.cell_width(grid)
-    lower_left = grid.positions + [-step, step if grid.lattice else -step]
+    lower_left = grid.positions + step * np.array([-1, 1 if grid.lattice else -1])
     expected = tiles[:, 1, 0].reshape(len(grid), -1) * np.ones(3)
     assert_allclose(colors_at(ax, lower_left), expected, atol=0.02)
 

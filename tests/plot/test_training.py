@@ -24,7 +24,7 @@ def rows_and_nodes(ax):
 def test_the_mesh_has_each_link_once(name, n_links):
     som = random_map(GRIDS[name])
     ax = plot.mesh(som, features=[2, 0])
-    assert len(ax.collections[0].get_segments()) == n_links
+    assert sum(map(len, ax.collections[0].get_segments())) == 2 * n_links
     assert_array_equal(rows_and_nodes(ax)[1], som.codebook_[:, [2, 0]])
     assert (ax.get_xlabel(), ax.get_ylabel()) == ("feature 2", "feature 0")
 
