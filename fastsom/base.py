@@ -1,33 +1,42 @@
 """What a fitted map can do with rows."""
 
+from collections.abc import Callable
 from numbers import Integral
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator
+from sklearn.utils import Tags
 from sklearn.utils.validation import check_array, check_is_fitted
 
 from fastsom.grid import Grid
 from fastsom.parallel import Workers
-from fastsom.search import Rows
+from fastsom.readout import soft_nodes
+from fastsom.rows import Metric, Rows, make_rows
+from fastsom.rows.unit import unit_rows
+from fastsom.storage import SaveMixin
 from fastsom.validation import check_rows, check_weights
 
 
-class FittedMap(BaseEstimator):
+class FittedMap(SaveMixin, BaseEstimator):
     """The measures and lookups of an estimator that has a `codebook_` and a `grid_`."""
 
     codebook_: np.ndarray
     grid_: Grid
     n_jobs: int | None
-    _metric: str  # as fitted, so that set_params cannot part a codebook from its metric
+    history_: dict[str, np.ndarray]
+    # As fitted, so that set_params cannot part a codebook from its metric.
+    _metric: str | Callable[..., float]
+    _metric_params: dict[str, Any]
+    _saved_private: ClassVar[tuple[str, ...]] = ("_metric", "_metric_params")
 
     def predict(self, X: ArrayLike) -> np.ndarray:
         """Return the winner of each row: its nearest node, and the lowest of several.
 
         Parameters
         ----------
-        X : array-like, shape (n_samples, n_features)
+        X : array-like or sparse matrix, shape (n_samples, n_features)
 
         Returns
         -------
@@ -41,7 +50,7 @@ class FittedMap(BaseEstimator):
 
         Parameters
         ----------
-        X : array-like, shape (n_samples, n_features)
+        X : array-like or sparse matrix, shape (n_samples, n_features)
         n_neighbors : int, default=2
 
         Returns
@@ -95,7 +104,7 @@ class FittedMap(BaseEstimator):
 
         Parameters
         ----------
-        X : array-like, shape (n_samples, n_features)
+        X : array-like or sparse matrix, shape (n_samples, n_features)
 
         Returns
         -------
@@ -109,7 +118,7 @@ class FittedMap(BaseEstimator):
 
         Parameters
         ----------
-        X : array-like, shape (n_samples, n_features)
+        X : array-like or sparse matrix, shape (n_samples, n_features)
         y : ignored
         sample_weight : array-like, shape (n_samples,), optional
 
@@ -124,7 +133,7 @@ class FittedMap(BaseEstimator):
 
         Parameters
         ----------
-        X : array-like, shape (n_samples, n_features)
+        X : array-like or sparse matrix, shape (n_samples, n_features)
         sample_weight : array-like, shape (n_samples,), optional
 
         Returns
@@ -132,7 +141,7 @@ class FittedMap(BaseEstimator):
         float
         """
         rows = self._rows(X)
-        weights = check_weights(sample_weight, rows.values, rows.blank)
+        weights = check_weights(sample_weight, rows)
         distances = rows.distances(self.codebook_, rows.nearest(self.codebook_, 1)).ravel()
         distances[rows.blank] = 0
         return float(np.average(distances, weights=weights))
@@ -144,7 +153,7 @@ class FittedMap(BaseEstimator):
 
         Parameters
         ----------
-        X : array-like, shape (n_samples, n_features)
+        X : array-like or sparse matrix, shape (n_samples, n_features)
         sample_weight : array-like, shape (n_samples,), optional
 
         Returns
@@ -153,7 +162,7 @@ class FittedMap(BaseEstimator):
             0 on a map of one node.
         """
         rows = self._rows(X)
-        weights = check_weights(sample_weight, rows.values, rows.blank)
+        weights = check_weights(sample_weight, rows)
         if len(self.grid_) == 1:
             return 0.0
         first, second = rows.nearest(self.codebook_, 2).T
@@ -164,7 +173,7 @@ class FittedMap(BaseEstimator):
 
         Parameters
         ----------
-        X : array-like, shape (n_samples, n_features)
+        X : array-like or sparse matrix, shape (n_samples, n_features)
 
         Returns
         -------
@@ -182,14 +191,64 @@ class FittedMap(BaseEstimator):
         """
         check_is_fitted(self)
         ring = self.grid_._topology.link(1)[0]
-        nodes = Rows(self.codebook_, self._metric, Workers(self.n_jobs))
+        nodes = make_rows(self.codebook_, self._fitted_metric, Workers(self.n_jobs))
         distances = nodes.distances(self.codebook_, np.ascontiguousarray(ring))
         return np.nansum(distances, axis=1) / np.maximum((ring >= 0).sum(axis=1), 1)
+
+    def impute(self, X: ArrayLike) -> Any:
+        """Return a copy of `X` with its missing values filled in from the map.
+
+        A row takes the mean of all nodes, weighted by ``exp(-(distance / e)**2)``, where e is the
+        quantization error of the last epoch. A row with nothing observed takes their plain mean.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix, shape (n_samples, n_features)
+
+        Returns
+        -------
+        ndarray, shape (n_samples, n_features)
+            Sparse input has no missing values, and comes back as a CSR array.
+        """
+        check_is_fitted(self)
+        metric, workers = self._fitted_metric, Workers(self.n_jobs)
+        values, has_gaps = check_rows(self, X, workers, reset=False)
+        out = values.copy()
+        if not has_gaps:
+            return out
+        incomplete = np.flatnonzero(np.isnan(out).any(axis=1))
+        given = out[incomplete]
+        rows = make_rows(given, metric, workers, has_gaps=True)
+        errors = list(self.history_["quantization_error"])
+        if len(errors) == 0:  # not trained here, so the rows themselves set the scale
+            errors = [self.quantization_error(X) if len(rows.blank) < len(out) else 0.0]
+        estimates = soft_nodes(
+            rows, self.codebook_, 2 * errors[-1] if metric.is_unit else errors[-1] ** 2
+        )
+        if metric.is_unit:
+            centres, lengths = unit_rows(given, metric, workers)[1].T[:, :, None]
+            estimates = (
+                np.nan_to_num(centres)
+                + np.where(np.isnan(given).all(axis=1)[:, None], 1, lengths) * estimates
+            )
+        out[incomplete] = np.where(np.isnan(given), estimates, given)
+        return out
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "codebook_")
 
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = tags.input_tags.allow_nan = True
+        return tags
+
+    @property
+    def _fitted_metric(self) -> Metric:
+        return Metric(self._metric, self._metric_params)
+
     def _rows(self, X: ArrayLike) -> Rows:
-        check_is_fitted(self)
+        if not hasattr(self, "codebook_"):  # far quicker than the full check
+            check_is_fitted(self)
         workers = Workers(self.n_jobs)
-        return Rows(check_rows(self, X, workers, reset=False), self._metric, workers)
+        values, has_gaps = check_rows(self, X, workers, reset=False)
+        return make_rows(values, self._fitted_metric, workers, has_gaps)

@@ -1,7 +1,10 @@
 """Principal axes of a sample of rows."""
 
+from typing import Any
+
 import numpy as np
 from scipy import linalg
+from scipy.sparse.linalg import LinearOperator
 
 from fastsom.parallel import Workers
 
@@ -10,20 +13,23 @@ _SPARE_AXES = 10
 _N_CHUNKS = 8  # fixed, so that the bits do not depend on the thread count
 
 
-def principal_axes(
-    centred: np.ndarray, n_axes: int, workers: Workers, n_rounds: int = 6
-) -> np.ndarray:
+def principal_axes(centred: Any, n_axes: int, workers: Workers, n_rounds: int = 6) -> np.ndarray:
     """Return at most `n_axes` orthonormal leading axes as columns, largest component positive.
 
+    `centred` is an array or a linear operator.
     Large samples take `n_rounds` of subspace iteration in their own precision, from a fixed start.
     Products of the values must neither overflow nor underflow.
     """
     n_rows, n_features = centred.shape
+    is_direct = n_features <= _DIRECT_WIDTH or n_rows <= max(_DIRECT_WIDTH, n_axes + _SPARE_AXES)
+    if is_direct and isinstance(centred, LinearOperator):
+        is_tall = n_rows > n_features
+        centred = centred @ np.eye(n_features) if is_tall else (centred.T @ np.eye(n_rows)).T
     if n_features <= _DIRECT_WIDTH:
         basis, covariance = np.eye(n_features), centred.T @ centred
     else:
         basis = centred.T
-        if n_rows > max(_DIRECT_WIDTH, n_axes + _SPARE_AXES):
+        if not is_direct:
             basis = np.random.default_rng(0).standard_normal((n_features, n_axes + _SPARE_AXES))
             for _ in range(n_rounds):
                 basis = _times_covariance(centred, _orthonormal(basis), workers)
@@ -33,7 +39,9 @@ def principal_axes(
     return axes * np.sign(axes[np.abs(axes).argmax(axis=0), np.arange(axes.shape[1])])
 
 
-def _times_covariance(centred: np.ndarray, basis: np.ndarray, workers: Workers) -> np.ndarray:
+def _times_covariance(centred: Any, basis: np.ndarray, workers: Workers) -> np.ndarray:
+    if isinstance(centred, LinearOperator):
+        return centred.T @ (centred @ basis)
     basis, chunks = basis.astype(centred.dtype), np.array_split(centred, _N_CHUNKS)
     products = np.empty((_N_CHUNKS, *basis.shape), basis.dtype)
 

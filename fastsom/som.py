@@ -15,19 +15,23 @@ from sklearn.utils._param_validation import Interval, StrOptions
 
 from fastsom.base import FittedMap
 from fastsom.grid import NEIGHBORHOODS, Grid
-from fastsom.limits import largest_value
 from fastsom.parallel import Workers, serial_blas
-from fastsom.search import METRICS, Rows, prepare_nodes
+from fastsom.readout import place
+from fastsom.rows import Metric, make_rows
+from fastsom.rows.unit import prepare_nodes
 from fastsom.training.loop import RULES, Run
+from fastsom.training.nodes import Nodes, make_nodes
 from fastsom.training.plan import auto_grid, make_plan
 from fastsom.training.schedules import SCHEDULES
-from fastsom.training.starts import STARTS
+from fastsom.training.starts import STARTS, write_start
+from fastsom.training.stream import Stream
 from fastsom.training.summary import Summary
 from fastsom.validation import (
     check_codebook,
     check_codebook_size,
     check_grid,
     check_rows,
+    check_values,
     check_weights,
 )
 
@@ -63,6 +67,9 @@ default="gaussian"
         The factor by which the geometric neighbourhood falls from ring to ring.
     adjust_ratio : float, default=0.5
         How far cmeans moves a node that no row pulls towards its neighbours' mean, from 0 to 1.
+    leave_one_out : "auto" or bool, default="auto"
+        Whether full-batch cmeans chooses each row's training winner as if the row were not in the
+        nodes, which keeps a map of very wide data, such as text, from freezing early.
     init : {"pca", "random_projection", "unit_grid", "random", "sample"} or array-like, \
 default="pca"
         The start: a sheet on the leading principal axes or on random ones, the unit square,
@@ -70,9 +77,13 @@ default="pca"
         (n_nodes, n_features) or (rows, cols, n_features).
     init_scale : float, default=1.0
         Scales a sheet or a box about its middle: below 1 inside the data, above 1 around it.
-    metric : {"euclidean", "cosine"}, default="euclidean"
-        The distance for training and every measure. Cosine keeps nodes at unit length. A row of
-        zeros has no direction, and so no winner.
+    metric : str or callable, default="euclidean"
+        The distance for training and every measure. "euclidean", "cosine", "correlation",
+        "manhattan", "chebyshev" and "tanimoto" are compiled, and pass over NaN. Any other name from
+        `scipy.spatial.distance`, or a function of two rows, goes through SciPy. Cosine and
+        correlation keep nodes at unit length, and give a row without direction no winner.
+    metric_params : dict, optional
+        Keywords for a metric that goes through SciPy.
     n_epochs : "auto" or int, default="auto"
         The most passes over the data. 0 gives the start.
     tol : float, default=1e-4
@@ -125,9 +136,11 @@ default="pca"
         "max_width": [Interval(Integral, 0, None, closed="left"), None],
         "ring_decay": [_SHARE],
         "adjust_ratio": [_SHARE],
+        "leave_one_out": [_AUTO, "boolean"],
         "init": [StrOptions(set(STARTS)), "array-like"],
         "init_scale": [Interval(Real, 0, None, closed="neither")],
-        "metric": [StrOptions(set(METRICS))],
+        "metric": [str, callable],
+        "metric_params": [dict, None],
         "n_epochs": [_AUTO, Interval(Integral, 0, None, closed="left")],
         "tol": [Interval(Real, 0, None, closed="left")],
         "batch_size": [Interval(Integral, 1, None, closed="left"), None],
@@ -141,6 +154,8 @@ default="pca"
         ],
     }
     _n_features_out = 2
+    _saved_private = ("_stream",)
+    _stream: dict[str, Any] | None  # None stands for the hits in labels_, after the schedule's end
 
     def __init__(
         self,
@@ -154,9 +169,11 @@ default="pca"
         max_width: int | None = None,
         ring_decay: float = 0.25,
         adjust_ratio: float = 0.5,
+        leave_one_out: str | bool = "auto",
         init: str | ArrayLike = "pca",
         init_scale: float = 1.0,
-        metric: str = "euclidean",
+        metric: str | Callable[..., float] = "euclidean",
+        metric_params: dict[str, Any] | None = None,
         n_epochs: str | int = "auto",
         tol: float = 1e-4,
         batch_size: int | None = None,
@@ -174,9 +191,11 @@ default="pca"
         self.max_width = max_width
         self.ring_decay = ring_decay
         self.adjust_ratio = adjust_ratio
+        self.leave_one_out = leave_one_out
         self.init = init
         self.init_scale = init_scale
         self.metric = metric
+        self.metric_params = metric_params
         self.n_epochs = n_epochs
         self.tol = tol
         self.batch_size = batch_size
@@ -205,11 +224,16 @@ default="pca"
             With an empty `history_` and no `labels_`.
         """
         som = cls(grid, **params)
-        som._check_params()
-        som.grid_ = check_grid(grid)
-        som.codebook_ = prepare_nodes(check_codebook(codebook, som.grid_, "codebook"), som.metric)
-        som._metric, som.n_features_in_, som.n_epochs_ = som.metric, som.codebook_.shape[1], 0
-        som.history_ = {name: np.empty(0) for name in Run.HISTORY}
+        metric, grid = som._check_params(), check_grid(grid)
+        if metric.missing_param:
+            raise ValueError(
+                f"metric={metric.name!r} has no data to take its scale from. "
+                f"Pass it as metric_params={{{metric.missing_param!r}: ...}}."
+            )
+        nodes = prepare_nodes(check_codebook(codebook, grid, "codebook"), metric)
+        history = {name: np.empty(0) for name in Run.HISTORY}
+        som._adopt(_learned(nodes, grid, metric, history) | {"n_features_in_": nodes.shape[1]})
+        som._stream = vars(Stream(1.0, np.ones(len(grid)), len(grid)))
         return som
 
     @with_callbacks
@@ -218,7 +242,7 @@ default="pca"
 
         Parameters
         ----------
-        X : array-like, shape (n_samples, n_features)
+        X : array-like or sparse matrix, shape (n_samples, n_features)
         y : ignored
         sample_weight : array-like, shape (n_samples,), optional
             For full-batch cmeans, 2 equals the row given twice and 0 the row left out.
@@ -227,36 +251,66 @@ default="pca"
         -------
         self
         """
-        self._check_params()
-        grid = None if isinstance(self.grid, str) else check_grid(self.grid)
-        draft, workers = copy.copy(self), Workers(self.n_jobs)
-        rows = Rows(check_rows(draft, X, workers, reset=True), self.metric, workers, True)
-        weights = check_weights(sample_weight, rows.values, rows.blank)
-        rng = np.random.default_rng(check_random_state(self.random_state).randint(2**31, size=4))
-
+        draft = copy.copy(self)
+        nodes, weights, data, grid, rng = draft._begin(X, sample_weight)
         with serial_blas():
-            data = Summary(rows, weights)
-            grid = grid or auto_grid(data)
-            check_codebook_size(grid, data.n_features)
-            plan = make_plan(vars(self), grid, data)
-            run = Run(rows, weights, self._start(data, grid, rng), plan, rng)
+            run = Run(nodes, weights, make_plan(vars(self), grid, data), rng)
         del data
 
         def learned() -> dict[str, Any]:
-            names = ("n_features_in_", "feature_names_in_")
-            return {name: vars(draft)[name] for name in names if name in vars(draft)} | {
-                "codebook_": run.codebook.astype(rows.values.dtype),
-                "grid_": grid,
-                "n_epochs_": run.n_epochs,
-                "history_": run.history,
-                "_metric": self.metric,
-            }
+            codebook = nodes.codebook(nodes.rows.dtype)
+            return draft._input_attributes() | _learned(
+                codebook, grid, nodes.rows.metric, run.history
+            )
 
         self._train(run, learned, X=X, y=y, metadata={"sample_weight": sample_weight})
-        fitted = learned()
-        fitted["labels_"] = rows.winners(fitted["codebook_"])
-        kept = {name: value for name, value in vars(self).items() if name != "feature_names_in_"}
-        self.__dict__ = kept | fitted
+        labels, stream = nodes.winners(), None
+        if weights is not None:
+            hits = np.bincount(labels + 1, weights, len(grid) + 1)[1:]
+            stream = vars(Stream(1.0, hits, int(np.count_nonzero(weights))))
+        self._adopt(learned() | {"labels_": labels, "_stream": stream})
+        return self
+
+    def partial_fit(
+        self, X: ArrayLike, y: Any = None, sample_weight: ArrayLike | None = None
+    ) -> Self:
+        """Make one pass over a chunk of the data.
+
+        The first call fixes the grid, the precision and the start. The schedules go on from call
+        to call and then hold their last values, as they do after `fit`. They last for `n_epochs`
+        calls, or with "auto" for 12 rows for each node. Nodes move the less, the more rows they
+        have won before, so that earlier chunks are not forgotten.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix, shape (n_samples, n_features)
+        y : ignored
+        sample_weight : array-like, shape (n_samples,), optional
+
+        Returns
+        -------
+        self
+            `labels_` holds the winners of this chunk, and `history_` has one more entry.
+        """
+        if self.leave_one_out is True:
+            raise ValueError(
+                "partial_fit sees each row once, so there is no row to leave out. "
+                "Use leave_one_out='auto', or fit."
+            )
+        draft, past = copy.copy(self), {name: np.empty(0) for name in Run.HISTORY}
+        if self.__sklearn_is_fitted__():
+            nodes, weights, stream, rng = self._resume(X, sample_weight)
+            grid, dtype, past = self.grid_, self.codebook_.dtype, self.history_
+        else:
+            nodes, weights, _, grid, rng = draft._begin(X, sample_weight)
+            dtype, stream = nodes.rows.dtype, Stream(0.0, np.zeros(len(grid)))
+        entry = stream.train(nodes, weights, vars(self), grid, rng)
+        history = {name: np.append(past[name], entry[name]) for name in Run.HISTORY}
+        codebook = nodes.codebook(dtype)
+        check_values(codebook, f"The map's {dtype} codebook, after this chunk,", nodes.rows.workers)
+        learned = _learned(codebook, grid, nodes.rows.metric, history)
+        state = {"labels_": nodes.rows.winners(codebook), "_stream": vars(stream)}
+        self._adopt(draft._input_attributes() | learned | state)
         return self
 
     def fit_predict(
@@ -278,42 +332,93 @@ default="pca"
 
         Parameters
         ----------
-        X : array-like, shape (n_samples, n_features)
+        X : array-like or sparse matrix, shape (n_samples, n_features)
 
         Returns
         -------
         ndarray, shape (n_samples, 2)
             (x, y) in the units of ``grid_.positions``. NaN for a row that has no winner.
         """
-        rows = self._rows(X)
-        positions = rows.positions(self.codebook_, self.grid_._topology)
-        return positions.astype(rows.values.dtype, copy=False)
+        return place(self._rows(X), self.codebook_, self.grid_._topology)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.transformer_tags.preserves_dtype = ["float64", "float32"]
         return tags
 
-    def _check_params(self) -> None:
+    def _check_state(self) -> None:
+        super()._check_state()
+        if self.__sklearn_is_fitted__() and self._next_stream().hits.shape != (len(self.grid_),):
+            raise ValueError("The map's hits do not match its grid.")
+
+    def _next_stream(self) -> Stream:
+        if self._stream is not None:
+            return Stream(**self._stream)
+        return Stream(
+            1.0, np.bincount(self.labels_, minlength=len(self.grid_)) * 1.0, len(self.labels_)
+        )
+
+    def _check_params(self) -> Metric:
         self._validate_params()
         if self.algorithm == "stochastic" and self.batch_size is not None:
             raise ValueError(
                 "algorithm='stochastic' updates after each row and takes no batch_size. "
                 "Leave batch_size at None, or use algorithm='minibatch'."
             )
+        return Metric.checked(self.metric, self.metric_params)
 
-    def _start(self, data: Summary, grid: Grid, rng: np.random.Generator) -> np.ndarray:
-        if isinstance(self.init, str):
-            nodes = STARTS[self.init](data, grid, self.init_scale, rng)
-        else:
-            nodes = check_codebook(self.init, grid, "init").astype(np.float64, copy=False)
-            if nodes.shape[1] != data.n_features:
-                raise ValueError(
-                    f"init has {nodes.shape[1]} features, but X has {data.n_features}. "
-                    "Pass a start for the same features."
-                )
-        bound = largest_value(data.values.dtype)
-        return prepare_nodes(np.ascontiguousarray(np.clip(nodes, -bound, bound)), self.metric)
+    def _begin(
+        self, X: Any, sample_weight: Any
+    ) -> tuple[Nodes, np.ndarray | None, Summary, Grid, np.random.Generator]:
+        """Check everything, note the data's width and names, and lay out the start."""
+        metric, workers = self._check_params(), Workers(self.n_jobs)
+        grid = None if isinstance(self.grid, str) else check_grid(self.grid)
+        values, has_gaps = check_rows(self, X, workers, reset=True)
+        rows = make_rows(values, metric, workers, has_gaps, is_repeated=True)
+        weights, rng = check_weights(sample_weight, rows), self._rng(0)
+        with serial_blas():
+            data = Summary(rows, weights)
+            if metric.missing_param:
+                rows.metric = metric.with_scale_of(data.filled(data.sample), data.sample_weights)
+            grid = grid or auto_grid(data)
+            check_codebook_size(grid, rows.n_features)
+            nodes = make_nodes(rows, len(grid), self.algorithm)
+            if isinstance(self.init, str):
+                write_start(self.init, data, grid, self.init_scale, rng, nodes.values)
+            else:
+                nodes.values[:] = check_codebook(self.init, grid, "init", rows.n_features)
+        nodes.settle()
+        return nodes, weights, data, grid, rng
+
+    def _resume(
+        self, X: Any, sample_weight: Any
+    ) -> tuple[Nodes, np.ndarray | None, Stream, np.random.Generator]:
+        """Check a further chunk, and pick up training where it stood."""
+        self._check_params()
+        rows, n_nodes = self._rows(X), len(self.grid_)
+        nodes = make_nodes(rows, n_nodes, self.algorithm)
+        nodes.values[:] = self.codebook_
+        nodes.settle()
+        return (
+            nodes,
+            check_weights(sample_weight, rows),
+            self._next_stream(),
+            self._rng(self.n_epochs_),
+        )
+
+    def _rng(self, n_epochs: int) -> np.random.Generator:
+        """Return the random numbers for the training that follows `n_epochs`."""
+        seed = check_random_state(self.random_state).randint(2**31, size=4)
+        return np.random.default_rng([*seed, n_epochs] if n_epochs else seed)
+
+    def _input_attributes(self) -> dict[str, Any]:
+        names = ("n_features_in_", "feature_names_in_")
+        return {name: value for name, value in vars(self).items() if name in names}
+
+    def _adopt(self, fitted: dict[str, Any]) -> None:
+        """Take on a whole result in one step, which an interrupt cannot cut in two."""
+        kept = {name: value for name, value in vars(self).items() if not name.endswith("_")}
+        self.__dict__ = kept | fitted
 
     def _train(self, run: Run, learned: Callable[[], dict[str, Any]], **data: Any) -> None:
         """Run the epochs, each as one task for the callbacks, any of which may end the run."""
@@ -329,6 +434,19 @@ default="pca"
                 if task and task.call_on_fit_task_end(**hook):
                     break
         context.call_on_fit_task_end(**hook)
+
+
+def _learned(
+    codebook: np.ndarray, grid: Grid, metric: Metric, history: dict[str, np.ndarray]
+) -> dict[str, Any]:
+    """Return the attributes of a map that can predict."""
+    public = {
+        "codebook_": codebook,
+        "grid_": grid,
+        "history_": history,
+        "n_epochs_": len(history["shift"]),
+    }
+    return public | {"_metric": metric.name, "_metric_params": dict(metric.params)}
 
 
 @contextmanager

@@ -57,11 +57,11 @@ class Graph(Topology):
     def link(self, max_width: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Return the neighbour table, its inverse, and each column's ring."""
         widest = np.zeros(min(max_width, self.n_nodes) + 1, np.intp)
-        count_rings(self._walker(), widest)
+        count_rings(self.walker(), widest)
         room = 2 * widest  # a greedy colouring of a ring's pairs needs fewer columns than this
         self._check_width(int(room.sum()))
         forward, inverse = self._blank_tables(int(room.sum()))
-        link_rings(self._walker(), np.cumsum(room) - room, forward, inverse)
+        link_rings(self.walker(), np.cumsum(room) - room, forward, inverse)
         is_used = (forward >= 0).any(axis=0)
         rings = np.repeat(np.arange(len(room)), room)
         return forward[:, is_used], inverse[:, is_used], rings[is_used]
@@ -75,7 +75,7 @@ class Graph(Topology):
             out = np.zeros_like(values)
 
             def task(start: int, stop: int) -> None:
-                spread_by_hops(self._walker(), weights, values, out, start, stop)
+                spread_by_hops(self.walker(), weights, values, out, start, stop)
 
             n_reached = min(self.n_nodes, 2 * len(weights) ** 2)
             workers.run(task, self.n_nodes, n_reached * (10 + 0.2 * values.shape[1]))
@@ -87,7 +87,7 @@ class Graph(Topology):
         """Describe the grid for the stochastic rule: a table by hop count."""
         separation = self._separation(neighborhood, widest_sigma)
         nodes = np.arange(self.n_nodes, dtype=np.int32)
-        return Stepping(nodes, separation, separation.ring, (0, 0, 0), self._walker())
+        return Stepping(nodes, separation, separation.ring, (0, 0, 0))
 
     def interpolation(self, points: np.ndarray) -> sparse.csr_array:
         """Return inverse squared distances to the nearest node and those that touch it."""
@@ -97,7 +97,8 @@ class Graph(Topology):
         weights.data = 1 / (((points[point] - self.positions[node]) ** 2).sum(axis=1) + 1e-30)
         return weights
 
-    def _walker(self) -> tuple:
+    def walker(self) -> tuple:
+        """Return a new walker for `fastsom.kernels.graph`."""
         hops, reached = np.full(self.n_nodes, -1, np.int32), np.empty(self.n_nodes, np.int32)
         return self.adjacency.indptr, self.adjacency.indices, hops, reached
 

@@ -42,7 +42,9 @@ class Grid:
     __slots__ = ("_topology",)
     _topology: Topology
 
-    def __init__(self, rows: int, cols: int, lattice: str = "rect", wrap: str | None = None):
+    def __init__(
+        self, rows: int, cols: int, lattice: str = "rect", wrap: str | None = None
+    ) -> None:
         self._topology = Lattice(_check_lattice(rows, cols, lattice, wrap), lattice, wrap)
 
     @classmethod

@@ -104,7 +104,7 @@ class Lattice(Topology):
         )
         index = rows * n_cols + halves // 2
         window = (n_rows, n_cols, index[0].size * self.is_hex)
-        return Stepping(self.cells.ravel(), quadrant, index.ravel(), window, None)
+        return Stepping(self.cells.ravel(), quadrant, index.ravel(), window)
 
     def interpolation(self, points: np.ndarray) -> sparse.csr_array:
         """Return bilinear weights on a rectangle, and barycentric ones between hexagons."""

@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -15,7 +16,7 @@ Spreader = Callable[[np.ndarray, Workers], np.ndarray]
 
 
 class Stepping(NamedTuple):
-    """The grid as `fastsom.kernels.stochastic` reads it.
+    """The grid as `fastsom.kernels.pulls` reads it.
 
     The kernel's table of weights is those of `separation`, taken at `table_index`.
     """
@@ -24,7 +25,6 @@ class Stepping(NamedTuple):
     separation: Separation
     table_index: np.ndarray
     window: tuple[int, int, int]
-    walker: tuple | None
 
 
 class Topology(ABC):
@@ -75,6 +75,33 @@ class Topology(ABC):
     def fold(self, points: np.ndarray) -> np.ndarray:
         """Bring points that crossed a seam back onto the map, in place."""
         return points
+
+    def walker(self) -> tuple | None:
+        """Return a new walker for `fastsom.kernels.graph`, if this is a graph."""
+        return None
+
+    @cached_property
+    def surroundings(self) -> tuple[np.ndarray, np.ndarray]:
+        """Each node and then those that touch it, and the (x, y) steps to them the short way round.
+
+        Rows are padded with -1, and an extra last row of -1 stands for "no node".
+        """
+        indptr, indices, counts = (
+            self.touching.indptr,
+            self.touching.indices,
+            np.diff(self.touching.indptr),
+        )
+        nodes = np.full((self.n_nodes + 1, 1 + counts.max()), -1, np.int32)
+        owners = np.repeat(np.arange(self.n_nodes), counts)
+        nodes[:-1, 0], nodes[owners, 1 + np.arange(len(indices)) - indptr[owners]] = (
+            np.arange(self.n_nodes),
+            indices,
+        )
+        steps = self.positions[nodes] - self.positions[nodes[:, :1]]
+        for axis, period in enumerate(self.periods):
+            if period:
+                steps[:, :, axis] -= period * np.rint(steps[:, :, axis] / period)
+        return nodes, steps
 
     def _check_width(self, n_columns: int) -> None:
         check_table_size("neighbour table", self.n_nodes, n_columns, "Use a smaller max_width.")

@@ -1,8 +1,16 @@
-"""Distances between single rows, and the exact choice among a few nodes."""
+"""Distances between single rows, and the exact choice among a few nodes.
+
+A `metric` of None is the Euclidean one on complete rows, which Numba compiles apart. The others
+are the codes below, and pass over a row's NaN. The Euclidean distance is squared, and none is
+scaled up for missing features, until it is `reported`.
+"""
 
 import numpy as np
 
 from fastsom.kernels.jit import ZERO, inner, inner_any_order, kernel
+from fastsom.kernels.vector import Vector, absolute, fma, maximum
+
+EUCLIDEAN, MANHATTAN, CHEBYSHEV, TANIMOTO = range(4)
 
 # A quick distance outside this range may have overflowed or lost its low bits in float32.
 QUICK_FLOOR = 1e-30
@@ -15,45 +23,94 @@ def quick_tolerance(n_features: int, dtype: np.dtype) -> float:
 
 
 @inner
-def exact_distance(x: np.ndarray, node: np.ndarray) -> float:
-    """Return the squared distance that defines the winner: float64, added in feature order."""
-    total = 0.0
+def accumulate(total: Vector, difference: Vector, metric: int) -> Vector:
+    """Add one feature's differences to distances. For Tanimoto these are still Euclidean."""
+    if metric == MANHATTAN:
+        return total + absolute(difference)
+    if metric == CHEBYSHEV:
+        return maximum(total, absolute(difference))
+    return fma(difference, difference, total)
+
+
+@inner
+def tanimoto(squared_distance: float, squared_lengths: float) -> float:
+    """Return ``1 - x.c / (|x|^2 + |c|^2 - x.c)`` in a form that does not cancel."""
+    return 2 * squared_distance / (squared_distance + squared_lengths) if squared_lengths else 0.0
+
+
+@inner
+def exact_distance(x: np.ndarray, node: np.ndarray, metric: int | None) -> float:
+    """Return the distance that defines the winner: float64, added in feature order."""
+    total, lengths = 0.0, 0.0
     for feature in range(len(x)):
-        difference = np.float64(x[feature]) - np.float64(node[feature])
-        total += difference * difference
-    return total
+        a, b = np.float64(x[feature]), np.float64(node[feature])
+        if metric is None:
+            total += (a - b) * (a - b)
+        elif not np.isnan(a):
+            term = abs(a - b) if metric == MANHATTAN or metric == CHEBYSHEV else (a - b) * (a - b)
+            total = max(total, term) if metric == CHEBYSHEV else total + term
+            lengths += a * a + b * b
+    return tanimoto(total, lengths) if metric is not None and metric == TANIMOTO else total
 
 
 @inner_any_order
-def quick_distance(x: np.ndarray, node: np.ndarray) -> float:
-    """Return the squared distance, in the precision of `node` where that has the range."""
-    total = node.dtype.type(0)
-    for feature in range(len(x)):
-        difference = x[feature] - node[feature]
-        total += difference * difference
-    return np.float64(total) if QUICK_FLOOR < total < QUICK_CEILING else exact_distance(x, node)
+def quick_distance(x: np.ndarray, node: np.ndarray, metric: int | None) -> float:
+    """Return the distance, in the precision of `node` where that has the range."""
+    total = zero = node.dtype.type(0)
+    if metric is None:
+        for feature in range(len(x)):
+            difference = x[feature] - node[feature]
+            total += difference * difference
+    elif metric == EUCLIDEAN or metric == MANHATTAN:
+        for feature in range(len(x)):
+            difference = x[feature] - node[feature]
+            difference = zero if np.isnan(difference) else abs(difference)
+            total += difference if metric == MANHATTAN else difference * difference
+    return (
+        np.float64(total)
+        if QUICK_FLOOR < total < QUICK_CEILING
+        else exact_distance(x, node, metric)
+    )
+
+
+@inner
+def squared(distance: float, x: np.ndarray, metric: int | None) -> float:
+    """Return the square of a kernel's distance, scaled up to all features where it is a sum."""
+    if metric is None:
+        return distance
+    else:
+        if metric == EUCLIDEAN or metric == MANHATTAN:
+            n_missing = np.int32(0)
+            for feature in range(len(x)):
+                n_missing = np.int32(n_missing + np.isnan(x[feature]))
+            distance *= len(x) / (len(x) - n_missing)
+        return distance if metric == EUCLIDEAN else distance * distance
+
+
+@inner
+def reported(squared_distance: float, is_unit: bool) -> float:
+    """Return the distance that users see: between unit rows, 1 less the cosine."""
+    return squared_distance / 2 if is_unit else np.sqrt(squared_distance)
 
 
 @inner
 def rank_node(
-    x: np.ndarray,
-    codebook: np.ndarray,
-    node: int,
-    tolerance: float,
-    nearest: np.ndarray,
-    distances: np.ndarray,
-    n_ranked: int,
+    x: np.ndarray, exact: tuple, metric: int | None, node: int, nearest: np.ndarray, n_ranked: int
 ) -> int:
     """Insert `node` among the `n_ranked` nodes `nearest` to `x`, and return their new count.
 
-    Quick `distances` order the nodes, except in a close call, which the exact ones decide.
+    `exact` is the codebook, its `quick_tolerance`, and room for the ranked nodes' distances.
+    Quick distances order the nodes, except in a close call, which the exact ones decide.
     """
-    distance = quick_distance(x, codebook[node])
+    codebook, tolerance, distances = exact
+    distance = quick_distance(x, codebook[node], metric)
     place = n_ranked
     while place > 0 and distance <= distances[place - 1] * tolerance:
         rival = nearest[place - 1]
         if distance * tolerance >= distances[place - 1]:
-            lead = exact_distance(x, codebook[rival]) - exact_distance(x, codebook[node])
+            lead = exact_distance(x, codebook[rival], metric) - exact_distance(
+                x, codebook[node], metric
+            )
             if lead < 0 or (lead == 0 and rival < node):
                 break
         if place < len(nearest):
@@ -66,29 +123,30 @@ def rank_node(
 
 @kernel
 def scan(
-    X: np.ndarray,
-    rows: np.ndarray,
-    codebook: np.ndarray,
-    tolerance: float,
-    distances: np.ndarray,
-    nearest: np.ndarray,
+    X: np.ndarray, exact: tuple, metric: int | None, rows: np.ndarray, nearest: np.ndarray
 ) -> None:
     """Find the `nearest` nodes of `rows` one pair at a time, which pays for a handful of rows."""
     for row in rows:
         x, ranked, n_ranked = X[row], nearest[row], ZERO
-        for node in range(len(codebook)):
-            n_ranked = rank_node(x, codebook, node, tolerance, ranked, distances, n_ranked)
+        for node in range(len(exact[0])):
+            n_ranked = rank_node(x, exact, metric, node, ranked, n_ranked)
 
 
 @kernel
 def measure_pairs(
-    X: np.ndarray, codebook: np.ndarray, nodes: np.ndarray, out: np.ndarray, start: int, stop: int
+    X: np.ndarray, codebook: np.ndarray, metric: int | None, nodes: np.ndarray, out: np.ndarray
 ) -> None:
     """Write the squared distance from each row to each of its `nodes`; NaN for node -1."""
-    for row in range(start, stop):
+    for row in range(len(X)):
+        x = X[row]
         for column in range(nodes.shape[1]):
             node = nodes[row, column]
-            out[row, column] = quick_distance(X[row], codebook[node]) if node >= 0 else np.nan
+            if node < 0:
+                out[row, column] = np.nan
+            else:
+                out[row, column] = squared(
+                    quick_distance(x, codebook[np.uintp(node)], metric), x, metric
+                )
 
 
 @inner_any_order
@@ -98,21 +156,3 @@ def squared_length(x: np.ndarray) -> float:
     for feature in range(len(x)):
         total += np.float64(x[feature]) * np.float64(x[feature])
     return total
-
-
-@kernel
-def normalize_rows(
-    X: np.ndarray, out: np.ndarray, is_zero: np.ndarray, start: int, stop: int
-) -> None:
-    """Scale rows to unit length, and mark those that have no direction."""
-    for row in range(start, stop):
-        x, unit = X[row], out[row]
-        boost, total = 1.0, squared_length(x)
-        if total < 1e-290:  # the squares underflowed
-            boost, total = 1e180, 0.0
-            for value in x:
-                total += (np.float64(value) * boost) * (np.float64(value) * boost)
-        is_zero[row] = total == 0
-        factor = 1 / np.sqrt(total) if total > 0 else 0.0
-        for feature in range(len(x)):
-            unit[feature] = np.float64(x[feature]) * boost * factor

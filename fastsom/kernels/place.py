@@ -1,60 +1,45 @@
-"""Continuous positions on the map."""
+"""Continuous positions on the map: a soft mean over a winner and the nodes that touch it.
+
+Column 0 of each array is the winner. The exponentials between the two steps are left to NumPy,
+which has them in SIMD.
+"""
 
 import numpy as np
 
-from fastsom.kernels.distance import quick_distance
-from fastsom.kernels.jit import inner, kernel
-
-
-@inner
-def place_row(
-    distances: np.ndarray, winner: int, others: np.ndarray, layout: tuple, out: np.ndarray
-) -> None:
-    """Write the soft mean position of `winner` and `others`, from their squared `distances`.
-
-    The winner's distance comes last. `layout` is the nodes' positions and each axis's period, or
-    0 where it does not wrap.
-    """
-    positions, periods = layout
-    lowest, total_excess = distances[len(others)], 0.0
-    for at in range(len(others)):
-        total_excess += max(distances[at] - lowest, 0.0)
-    softness = 0.5 * total_excess / (len(others) + 1)
-    out[0], out[1], total = 0.0, 0.0, 1.0
-    for at in range(len(others)):
-        excess = distances[at] - lowest
-        weight = np.exp(-excess / softness) if excess > 0 else 1.0
-        total += weight
-        for axis in range(2):
-            step = positions[others[at], axis] - positions[winner, axis]
-            if periods[axis] > 0:
-                step -= periods[axis] * np.rint(step / periods[axis])
-            out[axis] += weight * step
-    for axis in range(2):
-        out[axis] = positions[winner, axis] + out[axis] / total
+from fastsom.kernels.jit import kernel
 
 
 @kernel
-def place_rows(
-    X: np.ndarray,
-    codebook: np.ndarray,
+def to_exponents(distances: np.ndarray, out: np.ndarray) -> None:
+    """Write minus each node's excess over the winner, over half the mean excess; NaN is no node."""
+    for row in range(len(distances)):
+        lowest, total, count = distances[row, 0], 0.0, 0
+        for at in range(distances.shape[1]):
+            excess = distances[row, at] - lowest
+            total += excess if excess > 0 else 0.0
+            count += not np.isnan(excess)
+        sharpness = min(2 * count / total, 1e308)
+        for at in range(distances.shape[1]):
+            excess = distances[row, at] - lowest
+            out[row, at] = -np.inf if np.isnan(excess) else -max(excess, 0.0) * sharpness
+
+
+@kernel
+def mean_positions(
+    weights: np.ndarray,
     winners: np.ndarray,
-    touching: tuple,
-    layout: tuple,
-    distances: np.ndarray,
+    positions: np.ndarray,
+    steps: np.ndarray,
     out: np.ndarray,
-    start: int,
-    stop: int,
 ) -> None:
-    """Place rows among their winner and the nodes `touching` it (CSR); NaN without a winner."""
-    indptr, indices = touching
-    for row in range(start, stop):
-        winner = winners[row]
-        if winner < 0:
-            out[row, 0] = out[row, 1] = np.nan
-            continue
-        others = indices[indptr[winner] : indptr[winner + 1]]
-        for at in range(len(others) + 1):
-            node = others[at] if at < len(others) else winner
-            distances[at] = quick_distance(X[row], codebook[node])
-        place_row(distances, winner, others, layout, out[row])
+    """Write each winner's position plus the weighted mean of its `steps`; NaN without weights."""
+    for row in range(len(weights)):
+        winner, x, y, total = winners[row], 0.0, 0.0, 0.0
+        around = steps[winner]
+        for at in range(weights.shape[1]):
+            weight = weights[row, at]
+            x, y, total = x + weight * around[at, 0], y + weight * around[at, 1], total + weight
+        out[row, 0], out[row, 1] = (
+            positions[winner, 0] + x / total,
+            positions[winner, 1] + y / total,
+        )

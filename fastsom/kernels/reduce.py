@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from fastsom.kernels.distance import squared_length
-from fastsom.kernels.jit import inner_any_order, kernel
+from fastsom.kernels.distance import quick_distance, reported, squared, squared_length
+from fastsom.kernels.jit import inner, inner_any_order, kernel
 from fastsom.kernels.vector import prefetch, prefetch_row
 
 _LOOK_AHEAD = 8  # rows
@@ -20,6 +20,16 @@ def _add_row(x: np.ndarray, weight: float, node: np.ndarray, total: np.ndarray) 
     return distance
 
 
+@inner
+def _add_observed(x: np.ndarray, weight: float, total: np.ndarray) -> None:
+    """Add a weighted row to `total`, and its weight to the masses of its observed features."""
+    masses = total[len(x) :]
+    for feature in range(len(x)):
+        value = np.float64(x[feature])
+        total[feature] += 0.0 if np.isnan(value) else weight * value
+        masses[feature] += 0.0 if np.isnan(value) else weight
+
+
 @kernel
 def sum_by_winner(
     X: np.ndarray,
@@ -28,7 +38,8 @@ def sum_by_winner(
     span: tuple[int, int],
     winners: np.ndarray,
     codebook: np.ndarray,
-    is_cosine: bool,
+    metric: int | None,
+    is_unit: bool,
     totals: np.ndarray,
     errors: np.ndarray,
     start: int,
@@ -36,11 +47,12 @@ def sum_by_winner(
 ) -> None:
     """Add up, for the nodes from `start` to `stop`, the rows in a `span` of `rows` that they win.
 
-    A node's `totals` are the sum of its rows and then their mass; `errors` sums their distances.
+    A node's `totals` are the sum of its rows, then each feature's mass if there is room for those,
+    then its mass. `errors` sums its rows' distances.
     """
     width = X.shape[1]
     for node in range(start, stop):
-        for feature in range(width + 1):
+        for feature in range(totals.shape[1]):
             totals[node, feature] = 0
     for at in range(span[0], span[1]):
         row = np.uintp(at)
@@ -52,34 +64,52 @@ def sum_by_winner(
         if start <= winners[row] < stop:
             winner = np.uintp(winners[row])
             weight = 1.0 if weights is None else weights[row]
-            total = totals[winner]
-            distance = _add_row(X[row], weight, codebook[winner], total)
-            total[width] += weight
-            errors[winner] += weight * (distance / 2 if is_cosine else np.sqrt(distance))
+            x, total = X[row], totals[winner]
+            if metric is None:
+                distance = _add_row(x, weight, codebook[winner], total)
+            else:
+                if len(total) > width + 1:
+                    _add_observed(x, weight, total)
+                else:
+                    _add_row(x, weight, codebook[winner], total)
+                distance = squared(quick_distance(x, codebook[winner], metric), x, metric)
+            total[len(total) - 1] += weight
+            errors[winner] += weight * reported(distance, is_unit)
 
 
 @kernel
 def blend(
     codebook: np.ndarray,
-    totals: np.ndarray,
-    ratios: np.ndarray,
-    is_cosine: bool,
+    sums: np.ndarray,
+    keeps: np.ndarray,
+    gains: np.ndarray,
+    is_unit: bool,
+    lengths: np.ndarray,
     start: int,
     stop: int,
 ) -> None:
-    """Move each node that has mass by its ratio of the way to its mean. Overwrites `totals`."""
+    """Set each node to `keeps` of itself plus `gains` of its `sums`, which are overwritten.
+
+    `keeps` and `gains` have one column, or one for each feature. If `is_unit`, the nodes that move
+    are then divided by their `lengths`, which are written.
+    """
     width = codebook.shape[1]
     for node in range(start, stop):
-        mass, ratio = totals[node, width], ratios[node]
-        if mass > 0 and ratio > 0:
-            old, new = codebook[node], totals[node, :width]
+        old, new, keep, gain = codebook[node], sums[node, :width], keeps[node], gains[node]
+        if len(gain) > 1:
             for feature in range(width):
-                new[feature] = ratio * (new[feature] / mass) + (1 - ratio) * old[feature]
-            length = np.sqrt(squared_length(new)) if is_cosine else 1.0
-            if length > 0:  # rows that cancel out point nowhere
-                factor = 1 / length
-                for feature in range(width):
-                    old[feature] = new[feature] * factor
+                new[feature] = keep[feature] * old[feature] + gain[feature] * new[feature]
+        elif gain[0] > 0:
+            node_keep, node_gain = keep[0], gain[0]
+            for feature in range(width):
+                new[feature] = node_keep * old[feature] + node_gain * new[feature]
+        else:
+            continue
+        length = np.sqrt(squared_length(new)) if is_unit else 1.0
+        if length > 0:  # rows that cancel out point nowhere
+            lengths[node] = length
+            for feature in range(width):
+                old[feature] = new[feature] * (1 / length)
 
 
 @inner_any_order

@@ -1,18 +1,19 @@
 """The fused search: a block of rows in the lanes, against tiles of nodes.
 
-Float32 scores only shortlist. A score is the squared distance between two *points*: a row and a
-node, centred, scaled and perhaps sketched. Against the true squared distance D in those units it
+Float32 scores only shortlist. A score is the kernel distance between two *points*: a row and a
+node, centred, scaled and perhaps sketched. Against the true distance D in those units it
 is at most ``slack * (|point|^2 + D)`` too high, and at most that plus four times the product of
 the sketches' rests too low. Every node that could win within these bounds goes to `rank_node`.
 """
 
 import numpy as np
 
-from fastsom.kernels.distance import rank_node
+from fastsom.kernels.distance import EUCLIDEAN, TANIMOTO, accumulate, rank_node
 from fastsom.kernels.jit import ZERO, inner, kernel
 from fastsom.kernels.vector import (
     LANES,
     Vector,
+    absolute,
     broadcast,
     first_lane,
     fma,
@@ -41,44 +42,94 @@ _INFINITY = np.float32(np.inf)
 
 
 @inner
-def _pack(
-    source: np.ndarray, rows: np.ndarray, centre: np.ndarray, scale: float, block: np.ndarray
-) -> Vector:
-    """Fill `block` with -2 times the rows' points, a row to a lane; return their squared norms."""
+def _pack(packing: tuple, metric: int | None, rows: np.ndarray, block: np.ndarray) -> Vector:
+    """Fill `block` with the rows' points, a row to a lane, and return their distances from zero.
+
+    Plain Euclidean points are times -2. Others are negated, with 0 for a missing value, and are
+    followed by a block of 1 for each observed value.
+    """
+    source, centre, scale = packing[:3]
     for lane in range(LANES):
         x = source[rows[lane]]
         for feature in range(len(x)):
             block[feature, lane] = (x[feature] - centre[feature]) * source.dtype.type(scale)
-    norms = splat(np.float32(0))
-    for feature in range(len(block)):
-        point = minimum(maximum(load(block, feature * LANES), splat(-FAR)), splat(FAR))
-        norms = fma(point, point, norms)
-        store(block, feature * LANES, point * splat(np.float32(-2)))
+    norms = zero = splat(np.float32(0))
+    for feature in range(len(centre)):
+        value = load(block, feature * LANES)
+        point = minimum(maximum(value, splat(-FAR)), splat(FAR))
+        if metric is None:
+            norms = fma(point, point, norms)
+            store(block, feature * LANES, point * splat(np.float32(-2)))
+        else:
+            seen = where_less(
+                minimum(zero, absolute(value)), splat(FAR), splat(np.float32(1)), zero
+            )
+            norms = accumulate(norms, point * seen, metric)
+            store(block, feature * LANES, zero - point * seen)
+            store(block, (len(centre) + feature) * LANES, seen)
     return norms
 
 
 @inner
-def _score_tile(
-    block: np.ndarray, norms: Vector, tiles: np.ndarray, tile: int, scores: np.ndarray, slot: int
-) -> Vector:
-    """Write a tile's scores from `slot` on, and return each row's least."""
-    at = tile * tiles.shape[1] * TILE
+def _euclidean_scores(block: np.ndarray, norms: Vector, tiles: np.ndarray, at: int) -> tuple:
     s0, s1 = norms + broadcast(tiles, at), norms + broadcast(tiles, at + 1)
     s2, s3 = norms + broadcast(tiles, at + 2), norms + broadcast(tiles, at + 3)
     s4, s5 = norms + broadcast(tiles, at + 4), norms + broadcast(tiles, at + 5)
-    for feature in range(len(block)):
+    for feature in range(tiles.shape[1] - 1):
         at += TILE
         x = load(block, feature * LANES)
         s0, s1 = fma(x, broadcast(tiles, at), s0), fma(x, broadcast(tiles, at + 1), s1)
         s2, s3 = fma(x, broadcast(tiles, at + 2), s2), fma(x, broadcast(tiles, at + 3), s3)
         s4, s5 = fma(x, broadcast(tiles, at + 4), s4), fma(x, broadcast(tiles, at + 5), s5)
-    store(scores, slot * LANES, s0)
-    store(scores, (slot + 1) * LANES, s1)
-    store(scores, (slot + 2) * LANES, s2)
-    store(scores, (slot + 3) * LANES, s3)
-    store(scores, (slot + 4) * LANES, s4)
-    store(scores, (slot + 5) * LANES, s5)
-    return minimum(minimum(minimum(s0, s1), minimum(s2, s3)), minimum(s4, s5))
+    return s0, s1, s2, s3, s4, s5
+
+
+@inner
+def _three_scores(block: np.ndarray, tiles: np.ndarray, at: int, metric: int) -> tuple:
+    """Score half a tile by its differences, which need the other half's registers."""
+    s0 = s1 = s2 = splat(np.float32(0))
+    width = tiles.shape[1] - 1
+    for feature in range(width):
+        at += TILE
+        x, seen = load(block, feature * LANES), load(block, (width + feature) * LANES)
+        s0 = accumulate(s0, fma(seen, broadcast(tiles, at), x), metric)
+        s1 = accumulate(s1, fma(seen, broadcast(tiles, at + 1), x), metric)
+        s2 = accumulate(s2, fma(seen, broadcast(tiles, at + 2), x), metric)
+    return s0, s1, s2
+
+
+@inner
+def _score_tile(
+    block: np.ndarray,
+    norms: Vector,
+    metric: int | None,
+    tiles: np.ndarray,
+    tile: int,
+    scores: np.ndarray,
+    slot: int,
+) -> Vector:
+    """Write a tile's scores from `slot` on, and return each row's least."""
+    at = tile * tiles.shape[1] * TILE
+    if metric is None:
+        s0, s1, s2, s3, s4, s5 = _euclidean_scores(block, norms, tiles, at)
+        store(scores, slot * LANES, s0)
+        store(scores, (slot + 1) * LANES, s1)
+        store(scores, (slot + 2) * LANES, s2)
+        store(scores, (slot + 3) * LANES, s3)
+        store(scores, (slot + 4) * LANES, s4)
+        store(scores, (slot + 5) * LANES, s5)
+        return minimum(minimum(minimum(s0, s1), minimum(s2, s3)), minimum(s4, s5))
+    lowest = far = splat(_INFINITY)
+    for half in range(0, TILE, 3):
+        three = _three_scores(block, tiles, at + half, metric)
+        for place in range(3):
+            score, node_norm = three[place], broadcast(tiles, at + half + place)
+            if metric == TANIMOTO:
+                score = (score + score) / (score + norms + node_norm + splat(_UNDERFLOW))
+            score = where_less(node_norm, far, score, far)
+            store(scores, (slot + half + place) * LANES, score)
+            lowest = minimum(lowest, score)
+    return lowest
 
 
 @inner
@@ -96,11 +147,11 @@ def two_least(scores: np.ndarray, n_slots: int) -> tuple[Vector, Vector, Vector]
 
 
 @inner
-def _widen(bound: Vector, norms: Vector, margin: float) -> Vector:
+def _widen(bound: Vector, norms: Vector, margin: float, trusted: np.float32) -> Vector:
     """Return `bound` plus `margin` times the size of the numbers that went into it."""
     size = norms + maximum(bound, splat(np.float32(0)))
     limit = fma(size, splat(np.float32(margin)), bound + splat(_UNDERFLOW))
-    return where_less(size, splat(_TRUSTED), limit, splat(_EVERY_NODE))
+    return where_less(size, splat(trusted), limit, splat(_EVERY_NODE))
 
 
 @inner
@@ -147,8 +198,8 @@ def _list_seeds(
 @kernel
 def search_blocks(
     X: np.ndarray,
-    codebook: np.ndarray,
-    tolerance: float,
+    exact: tuple,
+    metric: int | None,
     packing: tuple,
     tiling: tuple,
     tree: tuple,
@@ -159,24 +210,33 @@ def search_blocks(
 ) -> int:
     """Find the `nearest` nodes of `rows`, and return how many pairs were measured one by one.
 
-    The tuples are described in `fastsom.search`. Where there is a tree, ``nearest[row, 0]`` comes
-    in as a hint. Any will do, but the search is quick if it is near the row, and if like rows are
-    together: a ball is skipped only if no row of the block needs it. A rough search stops at the
-    least score.
+    For `exact` see `rank_node`; the other tuples are described in `fastsom.search`. Where there is
+    a tree, ``nearest[row, 0]`` comes in as a hint. Any will do, but the search is quick if it is
+    near the row, and if like rows are together: a ball is skipped only if no row of the block needs
+    it. A rough search stops at the least score.
     """
-    source, centre, scale, unit, slack = packing
+    source, _, _, unit, slack = packing
+    _, tolerance, distances = exact
     tiles, tile_nodes, tile_rests = tiling
     _, _, children, radii = tree
-    members, block, scores, kept, seeds, stack, stamps, bounds, distances = scratch
+    members, block, scores, kept, seeds, stack, stamps, bounds = scratch
     n_leaves, width, k = len(tile_nodes), source.shape[1], len(bounds)
     margin = 2 * slack / (1 - slack)  # one score may be too low and another too high
+    is_squared = metric is None or metric == EUCLIDEAN
+    trusted = _TRUSTED if is_squared else np.float32(np.sqrt(_TRUSTED))
     n_measured, credit = 0, 0
 
     for first in range(0, len(rows), LANES):
         n_members = min(LANES, len(rows) - first)
         for lane in range(LANES):
             members[lane] = rows[np.uintp(first + min(lane, n_members - 1))]
-        norms = _pack(source, members, centre, scale, block)
+        sizes = norms = _pack(packing, metric, members, block)
+        if metric is not None and metric == TANIMOTO:
+            # A ratio's error is relative to 1, if its terms are neither cut off nor lost.
+            sizes = where_less(
+                splat(np.float32(1e-15)), norms, splat(np.float32(1)), splat(_TRUSTED)
+            )
+            sizes = where_less(norms, splat(np.float32(1e12)), sizes, splat(_TRUSTED))
         rests = load(block, (width - 1) * LANES) * splat(np.float32(-2))
         for ahead in range(first + LANES, min(first + 2 * LANES, len(rows))):
             prefetch_row(source, rows[np.uintp(ahead)])
@@ -196,7 +256,7 @@ def search_blocks(
             while depth:
                 depth -= 1
                 tile, slot = np.uintp(stack[depth]), n_kept * TILE
-                lowest = _score_tile(block, norms, tiles, stack[depth], scores, slot)
+                lowest = _score_tile(block, norms, metric, tiles, stack[depth], scores, slot)
                 n_scored += 1
                 if tile < n_leaves:
                     excess = rests * splat(tile_rests[tile])
@@ -205,14 +265,16 @@ def search_blocks(
                         bound = minimum(bound, lowest + excess)
                     elif is_needed:
                         bound = _tighten(bounds, scores, slot, excess)
-                    limit = _widen(bound, norms, margin)
+                    limit = _widen(bound, sizes, margin, trusted)
                     kept[np.uintp(n_kept)] = tile
                     n_kept += is_needed
                 else:
-                    reach = sqrt(_widen(limit, norms, margin))
+                    reach = _widen(limit, sizes, margin, trusted)
+                    reach = sqrt(reach) if is_squared else reach
                     for place in range(TILE):
                         span, child = reach + splat(radii[tile, place]), children[tile, place]
-                        reaches = lanes_within(load(scores, (slot + place) * LANES), span * span)
+                        span = span * span if is_squared else span
+                        reaches = lanes_within(load(scores, (slot + place) * LANES), span)
                         stack[np.uintp(depth)] = child
                         depth += (reaches != 0) & (stamps[child] != first)
         credit = min(credit + (n_leaves - n_scored if uses_tree else 1 + n_leaves // 128), n_leaves)
@@ -234,11 +296,13 @@ def search_blocks(
             at, resume, n_ranked = int(lane_of(best_slots, lane)), 0, ZERO
             while at < n_slots:
                 node = ZERO + tile_nodes[kept[at // TILE], at % TILE]
-                n_ranked = rank_node(x, codebook, node, tolerance, ranked, distances, n_ranked)
+                n_ranked = rank_node(x, exact, metric, node, ranked, n_ranked)
                 n_measured += 1
                 if n_ranked == k:
-                    known = splat(np.float32(distances[k - 1] * tolerance * unit * unit))
-                    row_limit = min(row_limit, lane_of(_widen(known, norms, margin / 2), lane))
+                    known = splat(np.float32(distances[k - 1] * tolerance * unit))
+                    row_limit = min(
+                        row_limit, lane_of(_widen(known, sizes, margin / 2, trusted), lane)
+                    )
                 scores[at, lane] = _INFINITY
                 while resume < n_slots and scores[np.uintp(resume), lane] > row_limit:
                     resume += 1

@@ -6,9 +6,17 @@ features padded with zeros to an even width. `cell_nodes` names each cell's node
 
 import numpy as np
 
-from fastsom.kernels.distance import QUICK_CEILING, QUICK_FLOOR, exact_distance
-from fastsom.kernels.graph import walk
-from fastsom.kernels.jit import ZERO, inner, kernel
+from fastsom.kernels.distance import (
+    QUICK_CEILING,
+    QUICK_FLOOR,
+    TANIMOTO,
+    accumulate,
+    exact_distance,
+    reported,
+    squared,
+)
+from fastsom.kernels.jit import inner, kernel
+from fastsom.kernels.pulls import weigh
 from fastsom.kernels.search import two_least
 from fastsom.kernels.vector import (
     LANES,
@@ -59,65 +67,63 @@ def _move_and_measure(
 
 
 @inner
-def _move_on_sphere(
-    tiles: np.ndarray, tile: int, towards: np.ndarray, gain: Vector, origin: np.ndarray
-) -> None:
-    """Move a tile's nodes and restore their unit length. A node that would vanish stays."""
+def _move(tiles: np.ndarray, tile: int, towards: np.ndarray, gain: Vector, is_unit: bool) -> None:
+    """Move a tile's nodes in a row's observed features, and restore their length if `is_unit`."""
     zero, one = splat(tiles.dtype.type(0)), splat(tiles.dtype.type(1))
-    norms = _move_and_measure(tiles, tile, towards, gain, origin, zero)
+    width, norms = towards.shape[1], zero
+    for feature in range(width):
+        at = (tile * width + feature) * LANES
+        step = broadcast(towards, feature) - broadcast(towards, width + feature) * load(tiles, at)
+        moved = fma(gain, step, load(tiles, at))
+        norms = fma(moved, moved, norms)
+        store(tiles, at, moved)
     factor = where_less(zero, gain, one / sqrt(norms), one)
-    for feature in range(len(towards)):
-        at = (tile * len(towards) + feature) * LANES
+    for feature in range(width if is_unit else 0):
+        at = (tile * width + feature) * LANES
         # Only the midpoint of two opposite directions is zero, so the node was at -towards.
-        store(
-            tiles,
-            at,
-            where_less(zero, norms, load(tiles, at) * factor, zero - broadcast(towards, feature)),
-        )
+        unit = where_less(zero, norms, load(tiles, at) * factor, zero - broadcast(towards, feature))
+        store(tiles, at, unit)
 
 
 @inner
-def _choose(
-    tiles: np.ndarray,
-    cell_nodes: np.ndarray,
-    x: np.ndarray,
-    distances: np.ndarray,
-    tolerance: float,
-) -> tuple[int, float]:
-    """Return the cell of the exact winner, and its squared distance."""
+def _measure_by(metric: int, tiles: np.ndarray, tile: int, x: np.ndarray, floor: Vector) -> Vector:
+    """Return the distances in a row's observed features, or `floor` where that is infinite."""
+    total = lengths = zero = splat(tiles.dtype.type(0))
+    width = x.shape[1]
+    for feature in range(width):
+        value = broadcast(x, feature)
+        node = broadcast(x, width + feature) * load(tiles, (tile * width + feature) * LANES)
+        total = accumulate(total, value - node, metric)
+        if metric == TANIMOTO:
+            lengths = lengths + fma(value, value, node * node)
+    if metric == TANIMOTO:
+        total = where_less(
+            splat(tiles.dtype.type(QUICK_FLOOR)), total, (total + total) / (total + lengths), zero
+        )
+        total = where_less(lengths, splat(tiles.dtype.type(QUICK_CEILING)), total, zero)
+    return total + floor
+
+
+@inner
+def _choose(x: np.ndarray, metric: int | None, state: tuple) -> tuple[int, float]:
+    """Return the cell of the exact winner, and its distance."""
+    tiles, cell_nodes, distances, tolerance = state[:4]
     best, best_tiles, second = two_least(distances, len(tiles))
     lowest = least(best)
+    is_trusted = QUICK_FLOOR < lowest < QUICK_CEILING
     limit = tiles.dtype.type(lowest * tolerance + QUICK_FLOOR)
     lanes = lanes_within(best, splat(limit))
-    if QUICK_FLOOR < lowest < QUICK_CEILING and not lanes & (lanes - 1) | lanes_within(
-        second, splat(limit)
-    ):
+    if is_trusted and not lanes & (lanes - 1) and not lanes_within(second, splat(limit)):
         lane = first_lane(lanes)
         return int(lane_of(best_tiles, lane)) * LANES + lane, np.float64(lowest)
     winner, lowest_exact = -1, np.inf
     for cell in range(len(cell_nodes)):
-        if distances[cell] <= limit and cell_nodes[cell] >= 0:
-            distance = exact_distance(x, tiles[cell // LANES, :, cell % LANES])
-            if (
-                winner < 0
-                or distance < lowest_exact
-                or (distance == lowest_exact and cell_nodes[cell] < cell_nodes[winner])
-            ):
+        if cell_nodes[cell] >= 0 and (distances[cell] <= limit or not is_trusted):
+            distance = exact_distance(x, tiles[cell // LANES, :, cell % LANES], metric)
+            is_first = winner < 0 or cell_nodes[cell] < cell_nodes[winner]
+            if distance < lowest_exact or (distance == lowest_exact and is_first):
                 winner, lowest_exact = cell, distance
     return winner, lowest_exact
-
-
-@inner
-def _weigh_lattice(table: np.ndarray, window: tuple, cell: int, out: np.ndarray) -> None:
-    """Copy the window of the table of all offsets that puts its centre on `cell`."""
-    n_rows, n_cols, odd_rows_start = window
-    row, col = cell // n_cols, cell % n_cols
-    stride = 2 * n_cols - 1
-    at = (row & 1) * odd_rows_start + (n_rows - 1 - row) * stride + n_cols - 1 - col
-    for to_row in range(n_rows):
-        for to_col in range(0, n_cols, LANES):  # the next row overwrites what runs over
-            store(out, to_row * n_cols + to_col, load(table, at + to_row * stride + to_col))
-    store(out, n_rows * n_cols, splat(out.dtype.type(0)))
 
 
 @kernel
@@ -128,51 +134,48 @@ def train_steps(
     rate: float,
     table: np.ndarray,
     walker: tuple | None,
+    metric: int | None,
     state: tuple,
 ) -> float:
     """Take one step for each of `rows`, and return the weighted sum of the winners' distances.
 
-    `table` holds the neighbourhood's weights: by offset, or by hop count if there is a `walker`.
+    Each of the two `buffers` holds a row: its values with 0 for NaN, and 1 where it has a value.
     """
-    tiles, cell_nodes, floors, distances, pulls, buffers, window, is_cosine, tolerance = state
-    x, last_x, origin = buffers[0], buffers[1], buffers[2]
-    zero, step_rate = splat(tiles.dtype.type(0)), splat(tiles.dtype.type(0))
-    width, error, n_reached = X.shape[1], 0.0, ZERO
+    tiles, _, distances, _, floors, pulls, dampers, buffers, window, is_unit = state
+    x, last_x = buffers[0], buffers[1]
+    zero = step_rate = splat(tiles.dtype.type(0))
+    error = 0.0
 
     # Each turn applies the last row's update while it searches for this row: one turn extra.
     for step in range(len(rows) + 1):
         row, ahead = rows[min(step, len(rows) - 1)], rows[min(step + _LOOK_AHEAD, len(rows) - 1)]
         prefetch_row(X, ahead)
         x, last_x = last_x, x
-        for feature in range(width):
-            x[feature] = X[row, feature]
+        for feature in range(X.shape[1]):
+            x[0, feature] = value = X[row, feature]
+            if metric is not None:
+                x[0, feature], x[1, feature] = 0 if np.isnan(value) else value, not np.isnan(value)
 
         for tile in range(len(tiles)):
-            gain, floor = load(pulls, tile * LANES) * step_rate, load(floors, tile * LANES)
-            moves = lanes_within(gain, zero) != (1 << LANES) - 1
-            if moves and is_cosine:
-                _move_on_sphere(tiles, tile, last_x, gain, origin)
-            if moves and not is_cosine:
-                distance = _move_and_measure(tiles, tile, last_x, gain, x, floor)
+            gain = load(pulls, tile * LANES) * load(dampers, tile * LANES) * step_rate
+            floor, moves = load(floors, tile * LANES), lanes_within(gain, zero) != (1 << LANES) - 1
+            if moves and (is_unit or metric is not None):
+                _move(tiles, tile, last_x, gain, is_unit)
+            if metric is not None:
+                distance = _measure_by(metric, tiles, tile, x, floor)
+            elif moves and not is_unit:
+                distance = _move_and_measure(tiles, tile, last_x[0], gain, x[0], floor)
             else:
-                distance = _measure(tiles, tile, x, floor)
+                distance = _measure(tiles, tile, x[0], floor)
             store(distances, tile * LANES, distance)
-        if walker is not None:
-            for node in walker[3][:n_reached]:
-                pulls[node], walker[2][node] = 0, -1
         if step == len(rows):
             break
 
-        cell, nearest = _choose(tiles, cell_nodes, x, distances, tolerance)
+        cell, nearest = _choose(X[row], metric, state)
         weight = 1.0 if weights is None else weights[row]
-        error += weight * (nearest / 2 if is_cosine else np.sqrt(nearest))
+        error += weight * reported(squared(nearest, X[row], metric), is_unit)
         step_rate = splat(tiles.dtype.type(min(1.0, rate * weight)))
-        if walker is None:
-            _weigh_lattice(table, window, cell, pulls)
-        else:
-            n_reached = walk(walker, cell, len(table) - 1, ZERO)
-            for node in walker[3][:n_reached]:
-                pulls[node] = table[walker[2][node]]
+        weigh(table, window, walker, cell, pulls)
     return error
 
 

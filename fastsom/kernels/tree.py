@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from fastsom.kernels.distance import squared_length
+from fastsom.kernels.distance import EUCLIDEAN, quick_distance, squared_length
 from fastsom.kernels.jit import inner_any_order, kernel
 from fastsom.kernels.search import FAR, TILE
 
@@ -60,7 +60,12 @@ def fill_tiles(points: np.ndarray, slots: np.ndarray, tiles: np.ndarray) -> None
 
 @kernel
 def enclose_runs(
-    points: np.ndarray, order: np.ndarray, size: int, centres: np.ndarray, radii: np.ndarray
+    points: np.ndarray,
+    metric: int | None,
+    order: np.ndarray,
+    size: int,
+    centres: np.ndarray,
+    radii: np.ndarray,
 ) -> None:
     """Enclose each run of `size` nodes in a ball. `centres` and `radii` start as zeros."""
     for run in range(len(centres)):
@@ -70,7 +75,11 @@ def enclose_runs(
             for feature in range(len(centre)):
                 centre[feature] += share * points[node, feature]
         for node in members:
-            radii[run] = max(radii[run], np.sqrt(_gap(points[node], centre)))
+            if metric is None:
+                radii[run] = max(radii[run], np.sqrt(_gap(points[node], centre)))
+            else:
+                distance = quick_distance(points[node], centre, metric)
+                radii[run] = max(radii[run], np.sqrt(distance) if metric == EUCLIDEAN else distance)
 
 
 @kernel

@@ -176,6 +176,12 @@ def sqrt(a: Vector) -> Vector:
     return np.sqrt(a)
 
 
+@_primitive(lambda a: a, _lanewise("llvm.fabs"))
+def absolute(a: Vector) -> Vector:
+    """Return each lane's magnitude."""
+    return np.abs(a)
+
+
 @_primitive(lambda a, b, yes, no: yes, _emit_where_less)
 def where_less(a: Vector, b: Vector, yes: Vector, no: Vector) -> Vector:
     """Return `yes` in the lanes where ``a < b``, and `no` in the others."""

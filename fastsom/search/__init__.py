@@ -1,5 +1,1 @@
-"""The nearest nodes of rows, exactly."""
-
-from fastsom.search.rows import METRICS, Rows, prepare_nodes
-
-__all__ = ["METRICS", "Rows", "prepare_nodes"]
+"""The nearest nodes of rows, exactly: by tiles for dense rows, by dot products for sparse ones."""

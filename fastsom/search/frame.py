@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from fastsom.kernels.distance import CHEBYSHEV, EUCLIDEAN, MANHATTAN, TANIMOTO
 from fastsom.kernels.jit import frozen
 from fastsom.kernels.tree import to_points
 from fastsom.parallel import Workers
@@ -46,9 +47,10 @@ class Frame:
 
     has_rest = False
 
-    def __init__(self, X: np.ndarray) -> None:
-        sample = np.sort(spaced_rows(X, 63), axis=0)
-        self.centre = sample[len(sample) // 2].copy()
+    def __init__(self, X: np.ndarray, metric: int | None) -> None:
+        sample = np.sort(spaced_rows(X, 63), axis=0)  # NaN comes last
+        middles = np.count_nonzero(~np.isnan(sample), axis=0) // 2
+        self.centre = np.nan_to_num(sample[middles, np.arange(X.shape[1])]) * (metric != TANIMOTO)
         deviations = np.abs(sample.astype(np.float64) - self.centre)
         deviations = deviations[deviations > 0]
         spread = (
@@ -59,7 +61,8 @@ class Frame:
         # A float32 difference that overflows must still land beyond FAR when scaled.
         least, most = (-60, 100) if X.dtype == np.float32 else (-500, 400)
         self.scale = 2.0 ** min(max(-math.frexp(spread)[1], least), most)
-        self.packing = Packing(X, self.centre, self.scale, self.scale, _scoring_slack(X.shape[1]))
+        unit = self.scale ** {MANHATTAN: 1, CHEBYSHEV: 1, TANIMOTO: 0}.get(metric or EUCLIDEAN, 2)
+        self.packing = Packing(X, self.centre, self.scale, unit, _scoring_slack(X.shape[1]))
 
     def points(self, rows: np.ndarray) -> np.ndarray:
         """Return rows or nodes as float32 points."""
@@ -106,7 +109,7 @@ class Sketch:
         """Sketch `rows` for the search kernel."""
         source = frozen(self.points(rows).astype(rows.dtype, copy=False))
         centre = np.zeros(source.shape[1], rows.dtype)
-        return Packing(source, centre, 1.0, self._frame.scale, self._slack)
+        return Packing(source, centre, 1.0, self._frame.packing.unit, self._slack)
 
     def points(self, rows: np.ndarray) -> np.ndarray:
         """Return rows or nodes as float32 points."""

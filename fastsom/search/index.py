@@ -28,9 +28,8 @@ class Tree(NamedTuple):
     radii: np.ndarray
 
 
-_NO_TREE = Tree(
-    *np.empty((2, 0), np.uint32), np.empty((0, TILE), np.uint32), np.empty((0, TILE), np.float32)
-)
+_NO_LINKS = np.empty((0, TILE), np.uint32)
+_NO_TREE = Tree(_NO_LINKS.ravel(), _NO_LINKS.ravel(), _NO_LINKS, _NO_LINKS.astype(np.float32))
 
 
 class Index:
@@ -40,9 +39,14 @@ class Index:
     """
 
     def __init__(
-        self, points: np.ndarray, order: np.ndarray, has_rest: bool, has_tree: bool
+        self,
+        points: np.ndarray,
+        order: np.ndarray,
+        metric: int | None,
+        has_rest: bool,
+        has_tree: bool,
     ) -> None:
-        self.points, self.order, self.has_tree = points, order, has_tree
+        self.points, self.order, self.metric, self.has_tree = points, order, metric, has_tree
         counts = [-(-len(order) // TILE)]  # of tiles, from the leaves up
         while has_tree and counts[-1] > 1:
             counts.append(-(-counts[-1] // TILE))
@@ -67,7 +71,9 @@ class Index:
             above, members = below + count, np.arange(count)
             slots = slice(above * TILE, above * TILE + count)
             centres = np.zeros((count, points.shape[1]), np.float32)
-            enclose_runs(points, self.order, TILE ** (level + 1), centres, radii[slots])
+            enclose_runs(
+                points, self.metric, self.order, TILE ** (level + 1), centres, radii[slots]
+            )
             _fill(tiles[above : above + counts[level + 1]], centres, members)
             parents[below:above], children[slots] = above + members // TILE, below + members
             below = above
@@ -78,12 +84,12 @@ class Index:
 
     def make_scratch(self, k: int) -> tuple[np.ndarray, ...]:
         """Return one thread's working arrays. Of the scores, only those kept are touched."""
-        n_tiles, width = len(self.tiling.tiles), self.points.shape[1]
+        n_tiles, width = len(self.tiling.tiles), 2 * self.points.shape[1]
         floats = aligned_empty((width + k + (n_tiles + 1) * TILE, LANES))
         block, bounds, scores = floats[:width], floats[width : width + k], floats[width + k :]
         kept, seeds, stack = np.empty((3, n_tiles + TILE), np.uint32)
         members, stamps = np.empty(LANES, np.uint32), np.full(n_tiles, -1, np.int32)
-        return members, block, scores, kept, seeds, stack, stamps, bounds, np.empty(k)
+        return members, block, scores, kept, seeds, stack, stamps, bounds
 
 
 def compact_order(points: np.ndarray) -> np.ndarray:

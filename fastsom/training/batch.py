@@ -1,13 +1,12 @@
 """What cmeans and minibatch share: search a batch, add it up, spread the sums, blend."""
 
 from abc import abstractmethod
-from collections.abc import Iterator
-from functools import partial
+from collections.abc import Callable, Iterator
+from functools import cached_property, lru_cache, partial
 
 import numpy as np
 
-from fastsom.kernels.reduce import blend
-from fastsom.training.reduction import sum_rows
+from fastsom.grid.topology import Spreader
 from fastsom.training.rule import Rule
 
 
@@ -16,24 +15,42 @@ class BatchRule(Rule):
 
     def epochs(self) -> Iterator[float]:
         """Run the plan, yielding after each epoch the weighted sum of its winners' distances."""
-        plan, rows, topology = self.plan, self.rows, self.plan.grid._topology
-        spread, spread_sigma = None, None
+        plan = self.plan
         for sigmas, rates, batches in zip(plan.sigmas, plan.rates, self._batches(), strict=False):
             self._begin_epoch()
-            epoch_error = 0.0
-            for number, batch in enumerate(batches):
-                stage = number * len(sigmas) // len(batches)
-                if sigmas[stage] != spread_sigma and plan.neighborhood.last_ring > 0:
-                    spread_sigma = sigmas[stage]
-                    spread = topology.spreader(plan.neighborhood, spread_sigma, with_self=True)
-                totals, error = sum_rows(rows, self.weights, self.codebook, batch)
-                batch_weight = totals[:, -1].sum()
-                totals = totals if spread is None else spread(totals, rows.workers)
-                ratios = self._ratios(totals, batch_weight, sigmas[stage], rates[stage])
-                task = partial(blend, self.codebook, totals, ratios, rows.is_cosine)
-                rows.workers.run(task, len(totals), 5 + totals.shape[1])
-                epoch_error += error
-            yield epoch_error
+            stages = [number * len(sigmas) // len(batches) for number in range(len(batches))]
+            yield sum(
+                self._update(batch, sigmas[at], rates[at])
+                for batch, at in zip(batches, stages, strict=True)
+            )
+
+    def _update(self, batch: np.ndarray | None, sigma: float, rate: float) -> float:
+        totals, error = self.nodes.totals(self.weights, batch, None)
+        self._move(totals, sigma, rate)
+        return error
+
+    def _move(self, totals: np.ndarray, sigma: float, rate: float) -> tuple[np.ndarray, np.ndarray]:
+        """Update the nodes. Returns how much of itself and of its spread sum each now holds."""
+        batch_weight = totals[:, -1].sum()
+        if self.plan.neighborhood.last_ring > 0:
+            totals = self._spreader(sigma)(totals, self.rows.workers)
+        totals, ratios = self._aim(totals, batch_weight, sigma, rate)
+        masses = self.nodes.split(totals)[1]
+        ratios = np.where(masses > 0, ratios, 0.0)
+        if self.plan.inertia is not None:
+            ratios = np.minimum(
+                ratios, masses / np.maximum(masses + self.plan.inertia[:, None], 1e-300)
+            )
+        gains = ratios / np.where(masses > 0, masses, 1)
+        lengths = self.nodes.blend(totals, 1 - ratios, gains)
+        return (1 - ratios[:, 0]) / lengths, gains[:, 0] / lengths
+
+    @cached_property
+    def _spreader(self) -> Callable[[float], Spreader]:
+        spreader = partial(
+            self.plan.grid._topology.spreader, self.plan.neighborhood, with_self=True
+        )
+        return lru_cache(maxsize=1)(spreader)
 
     @property
     def _n_active(self) -> int:
@@ -43,7 +60,7 @@ class BatchRule(Rule):
         """Yield each epoch's batches of rows; None stands for all rows."""
         size, n_active = self.plan.batch_size, self._n_active
         while size >= n_active:
-            yield [None]
+            yield [None] if 2 * n_active > len(self.rows) else [self._active]
         while self.plan.n_dealt > 1:
             yield self._deal(self.plan.n_dealt)
         for order in self._orders():
@@ -69,7 +86,7 @@ class BatchRule(Rule):
         """Forget what holds for one epoch only."""
 
     @abstractmethod
-    def _ratios(
+    def _aim(
         self, totals: np.ndarray, batch_weight: float, sigma: float, rate: float
-    ) -> np.ndarray:
-        """Return how far each node moves towards the mean in its `totals`, which may be changed."""
+    ) -> tuple[np.ndarray, np.ndarray | float]:
+        """Return the spread totals whose means are the targets, and how far nodes go to them."""

@@ -5,13 +5,29 @@ from functools import cached_property
 import numpy as np
 
 from fastsom.training.batch import BatchRule
+from fastsom.training.leave_one_out import LeaveOneOut
 
 
 class CMeans(BatchRule):
     """Each node moves to the mean of the rows, weighted by its nearness to their winners."""
 
+    _epoch = -1
+
     def _begin_epoch(self) -> None:
-        self._mass_so_far = np.zeros(len(self.codebook))
+        self._epoch += 1
+        self._mass_so_far: np.ndarray | float = 0.0
+
+    def _update(self, batch: np.ndarray | None, sigma: float, rate: float) -> float:
+        """Leave one out, if the plan says so, in all but the first and the last two epochs."""
+        nodes, plan = self.nodes, self.plan
+        if not plan.leave_one_out or self._epoch >= plan.n_epochs - 2:
+            return super()._update(batch, sigma, rate)
+        if self._epoch == 0:
+            self._shares = LeaveOneOut(nodes, self.weights, plan)
+        winners = self._shares.winners()
+        totals, error = nodes.totals(self.weights, None, winners)
+        self._shares.remember(winners[0], sigma, rate, *self._move(totals, sigma, rate))
+        return error
 
     @cached_property
     def _mass_floor(self) -> float | None:
@@ -20,25 +36,30 @@ class CMeans(BatchRule):
             return None
         return 1.0 if self.weights is None else self.weights.sum() / self._n_active
 
-    def _ratios(
+    def _aim(
         self, totals: np.ndarray, batch_weight: float, sigma: float, rate: float
-    ) -> np.ndarray:
+    ) -> tuple[np.ndarray, np.ndarray | float]:
+        plan, masses = self.plan, self.nodes.split(totals)[1]
         if self._mass_floor is not None:
-            self._mass_so_far += totals[:, -1]
-            return totals[:, -1] / np.maximum(self._mass_so_far, self._mass_floor)
-        if self.plan.adjust_ratio > 0 and self.plan.neighborhood.last_ring > 0:
-            self._aim_stuck_nodes(totals, sigma)
-        return np.full(len(totals), rate)
+            self._mass_so_far = self._mass_so_far + masses
+            return totals, masses / np.maximum(self._mass_so_far, self._mass_floor)
+        if plan.adjust_ratio > 0 and plan.neighborhood.last_ring > 0 and not masses.all():
+            totals = self._aim_stuck_nodes(totals, np.flatnonzero(~masses.all(axis=1)), sigma)
+        return totals, rate
 
-    def _aim_stuck_nodes(self, totals: np.ndarray, sigma: float) -> None:
-        """Give each node without mass a target towards the mean of its neighbours' targets."""
-        plan, is_stuck = self.plan, totals[:, -1] == 0
-        if not is_stuck.any():
-            return
-        targets = totals / np.where(is_stuck, 1, totals[:, -1])[:, None]
-        targets[is_stuck, :-1], targets[is_stuck, -1] = self.codebook[is_stuck], 1
+    def _aim_stuck_nodes(self, totals: np.ndarray, stuck: np.ndarray, sigma: float) -> np.ndarray:
+        """Give what has no mass a target towards the mean of its neighbours' targets."""
+        totals, present = self.nodes.admit(totals, stuck)
+        plan, (sums, masses) = self.plan, self.nodes.split(totals)
+        targets = np.ones((len(sums), sums.shape[1] + 1))
+        np.divide(sums, np.where(masses > 0, masses, 1), out=targets[:, :-1])
+        targets[stuck, :-1] = np.where(masses[stuck] > 0, targets[stuck, :-1], present)
         spread = plan.grid._topology.spreader(plan.neighborhood, sigma, with_self=False)
         around = spread(targets, self.rows.workers)
-        follows = is_stuck & (around[:, -1] > 0)
-        means = around[follows] / around[follows, -1:]
-        totals[follows] = (1 - plan.adjust_ratio) * targets[follows] + plan.adjust_ratio * means
+
+        follow = stuck[around[stuck, -1] > 0]
+        means, is_empty = around[follow, :-1] / around[follow, -1:], masses[follow] == 0
+        aims = (1 - plan.adjust_ratio) * targets[follow, :-1] + plan.adjust_ratio * means
+        sums[follow] = np.where(is_empty, aims, sums[follow])
+        masses[follow] += is_empty
+        return totals

@@ -4,10 +4,9 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from fastsom.kernels.reduce import catch_up
-from fastsom.search import Rows
 from fastsom.training.cmeans import CMeans
 from fastsom.training.minibatch import Minibatch
+from fastsom.training.nodes import Nodes
 from fastsom.training.plan import Plan
 from fastsom.training.rule import Rule
 from fastsom.training.stochastic import Stochastic
@@ -16,24 +15,16 @@ RULES: dict[str, type[Rule]] = {"cmeans": CMeans, "stochastic": Stochastic, "min
 
 
 class Run:
-    """One training run, which moves `codebook` in place."""
+    """One training run, which moves `nodes` in place."""
 
     HISTORY = ("shift", "quantization_error", "sigma", "learning_rate")
 
     def __init__(
-        self,
-        rows: Rows,
-        weights: np.ndarray | None,
-        codebook: np.ndarray,
-        plan: Plan,
-        rng: np.random.Generator,
+        self, nodes: Nodes, weights: np.ndarray | None, plan: Plan, rng: np.random.Generator
     ) -> None:
-        self.codebook, self.plan = codebook, plan
-        self._errors: Iterator[float] = RULES[plan.algorithm](
-            rows, weights, codebook, plan, rng
-        ).epochs()
-        self._total_weight = len(rows) if weights is None else weights.sum()
-        self._previous = codebook.copy()
+        self.nodes, self.plan = nodes, plan
+        self._errors: Iterator[float] = RULES[plan.algorithm](nodes, weights, plan, rng).epochs()
+        self._total_weight = len(nodes.rows) if weights is None else weights.sum()
         self._shifts: list[float] = []
         self._error_sums: list[float] = []
         changing = np.flatnonzero((plan.sigmas != plan.sigmas[-1:, -1:]).any(axis=1))
@@ -64,4 +55,4 @@ class Run:
     def run_epoch(self) -> None:
         """Run the next epoch."""
         self._error_sums.append(next(self._errors))
-        self._shifts.append(catch_up(self._previous, self.codebook))
+        self._shifts.append(self.nodes.shift())

@@ -2,12 +2,13 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from fastsom.grid import Grid, Neighborhood
+from fastsom.parallel import Workers
 from fastsom.training.schedules import evaluate
 from fastsom.training.summary import Summary
 
@@ -15,6 +16,8 @@ _MOST_AUTO_NODES = 2500
 _CMEANS_EPOCHS = 30
 _STEPS_PER_NODE = 500
 _MINIBATCH_UPDATES = 32
+_WIDE_FEATURES = 1000
+_WIDE_ROWS_PER_FEATURE = 10
 _LAST_SIGMA = {"gaussian": 0.6, "bubble": 1.0, "triangle": 1.45, "epanechnikov": 1.25}
 
 # Few epochs over many rows are cut into stages, each with its own sigma and learning rate.
@@ -34,9 +37,11 @@ class Plan:
     is_rate_auto: bool
     adjust_ratio: float
     batch_size: int
-    n_dealt: int  # the batches that rows are dealt to; if 1, batches are cut from an order
     shuffle: bool
-    least_shift: float
+    n_dealt: int = 1  # the batches that rows are dealt to; if 1, batches are cut from an order
+    least_shift: float = 0.0
+    leave_one_out: bool = False
+    inertia: np.ndarray | None = None  # each node's mass from earlier chunks
 
     @property
     def n_epochs(self) -> int:
@@ -56,7 +61,6 @@ def auto_grid(data: Summary) -> Grid:
 def make_plan(params: Mapping[str, Any], grid: Grid, data: Summary) -> Plan:
     """Settle checked parameters for this grid and this data."""
     algorithm = params["algorithm"]
-    neighborhood = Neighborhood(params["neighborhood"], params["max_width"], params["ring_decay"])
     n_epochs, batch_size = params["n_epochs"], params["batch_size"]
     if _is_auto(n_epochs):
         n_epochs = _auto_epochs(algorithm, grid, data)
@@ -70,31 +74,71 @@ def make_plan(params: Mapping[str, Any], grid: Grid, data: Summary) -> Plan:
         stage_rows = max(_LEAST_STAGE_ROWS, batch_size if algorithm == "minibatch" else 1)
         most = (data.n_active + n_dealt - 1) // stage_rows
         n_stages = max(1, min(most, -(-_LEAST_STAGES // max(n_epochs, 1))))
-    progress = np.linspace(0, 1, n_epochs * n_stages)
+    progress = np.linspace(0, 1, n_epochs * n_stages).reshape(n_epochs, n_stages)
+    plan = _plan_at(params, grid, progress, batch_size)
+    return replace(
+        plan,
+        n_dealt=n_dealt if params["shuffle"] else 1,
+        least_shift=params["tol"] and params["tol"] * data.spread,
+        leave_one_out=_leaves_one_out(params["leave_one_out"], plan, data),
+    )
 
+
+def stream_plan(
+    params: Mapping[str, Any],
+    grid: Grid,
+    progress: float,
+    n_rows: int,
+    hits: np.ndarray,
+    workers: Workers,
+) -> Plan:
+    """Return the plan of one pass over `n_rows`, after earlier ones whose rows gave `hits`."""
+    plan = _plan_at(
+        params, grid, np.array([[progress]]), min(params["batch_size"] or n_rows, n_rows)
+    )
+    spread = grid._topology.spreader(plan.neighborhood, plan.sigmas[0, 0], with_self=True)
+    return replace(plan, inertia=spread(hits[:, None].copy(), workers).ravel())
+
+
+def _plan_at(params: Mapping[str, Any], grid: Grid, progress: np.ndarray, batch_size: int) -> Plan:
+    algorithm, schedule = params["algorithm"], params["schedule"]
+    neighborhood = Neighborhood(params["neighborhood"], params["max_width"], params["ring_decay"])
     sigma, rate = params["sigma"], params["learning_rate"]
-    is_rate_auto = _is_auto(rate)
     if _is_auto(sigma):
         last = _LAST_SIGMA.get(params["neighborhood"], 1.0)
         sigma = (max(grid._topology.side / 2, last), last)
-    rate = _auto_rate(algorithm, batch_size / len(grid)) if is_rate_auto else rate
-    sigmas = evaluate("sigma", sigma, params["schedule"], progress, np.inf) * neighborhood.has_sigma
+    rate = _auto_rate(algorithm, batch_size / len(grid)) if _is_auto(rate) else rate
+    sigmas = evaluate("sigma", sigma, schedule, progress.ravel(), np.inf) * neighborhood.has_sigma
     most_rate = np.inf if algorithm == "minibatch" else 1
-    rates = evaluate("learning_rate", rate, params["schedule"], progress, most_rate)
-
+    rates = evaluate("learning_rate", rate, schedule, progress.ravel(), most_rate)
     return Plan(
         algorithm=algorithm,
         grid=grid,
         neighborhood=neighborhood,
-        sigmas=sigmas.reshape(n_epochs, n_stages),
-        rates=rates.reshape(n_epochs, n_stages),
-        is_rate_auto=is_rate_auto,
+        sigmas=sigmas.reshape(progress.shape),
+        rates=rates.reshape(progress.shape),
+        is_rate_auto=_is_auto(params["learning_rate"]),
         adjust_ratio=params["adjust_ratio"],
         batch_size=batch_size,
-        n_dealt=n_dealt if params["shuffle"] else 1,
         shuffle=params["shuffle"],
-        least_shift=params["tol"] and params["tol"] * data.spread,
     )
+
+
+def _leaves_one_out(setting: str | bool, plan: Plan, data: Summary) -> bool:
+    rows = data.rows
+    obstacles = {
+        "needs algorithm='cmeans'": plan.algorithm != "cmeans",
+        "needs all rows in one batch": plan.batch_size < data.n_active,
+        "needs the euclidean or cosine metric": rows.metric.name not in ("euclidean", "cosine"),
+        "cannot take missing values": rows.has_gaps,
+    }
+    obstacle = next((reason for reason, holds in obstacles.items() if holds), None)
+    if _is_auto(setting):
+        is_wide = data.n_features >= max(_WIDE_FEATURES, data.n_samples / _WIDE_ROWS_PER_FEATURE)
+        return is_wide and plan.neighborhood.last_ring > 0 and obstacle is None
+    if setting and obstacle:
+        raise ValueError(f"leave_one_out=True {obstacle}. Use leave_one_out='auto' or False.")
+    return bool(setting)
 
 
 def _is_auto(setting: Any) -> bool:

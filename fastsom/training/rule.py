@@ -6,24 +6,19 @@ from functools import cached_property
 
 import numpy as np
 
-from fastsom.search import Rows
+from fastsom.training.nodes import Nodes
 from fastsom.training.plan import Plan
 
 _ORDERS_AT_ONCE = 2**16  # entries; small data draws the orders of many epochs in one call
 
 
 class Rule(ABC):
-    """Moves `codebook`, which is float64 whatever the data is, one epoch at a time."""
+    """Moves `nodes`, one epoch at a time."""
 
     def __init__(
-        self,
-        rows: Rows,
-        weights: np.ndarray | None,
-        codebook: np.ndarray,
-        plan: Plan,
-        rng: np.random.Generator,
+        self, nodes: Nodes, weights: np.ndarray | None, plan: Plan, rng: np.random.Generator
     ) -> None:
-        self.rows, self.weights, self.codebook, self.plan = rows, weights, codebook, plan
+        self.nodes, self.rows, self.weights, self.plan = nodes, nodes.rows, weights, plan
         self._rng = rng
 
     @abstractmethod
@@ -33,8 +28,8 @@ class Rule(ABC):
     @cached_property
     def _active(self) -> np.ndarray:
         """The rows that have weight."""
-        rows = np.arange(len(self.rows), dtype=np.int32)
-        return rows if self.weights is None else rows[self.weights > 0]
+        rows = self.rows.placeable
+        return rows if self.weights is None else rows[self.weights[rows] > 0]
 
     def _orders(self) -> Iterator[np.ndarray]:
         """Yield the rows that have weight, in each epoch's order."""

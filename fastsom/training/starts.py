@@ -1,13 +1,14 @@
 """The codebooks that training starts from."""
 
-from collections.abc import Callable
+from typing import Any
 
 import numpy as np
+from scipy import sparse
 
 from fastsom.grid import Grid
 from fastsom.training.summary import Summary
 
-Start = Callable[[Summary, Grid, float, np.random.Generator], np.ndarray]
+STARTS = ("pca", "random_projection", "unit_grid", "random", "sample")
 
 
 def _shares(grid: Grid) -> np.ndarray:
@@ -17,25 +18,18 @@ def _shares(grid: Grid) -> np.ndarray:
     return np.divide(positions, extent, out=np.full_like(positions, 0.5), where=extent > 0)
 
 
-def _sheet(data: Summary, grid: Grid, scale: float, axes: np.ndarray) -> np.ndarray:
+def _sheet(data: Summary, grid: Grid, scale: float, axes: np.ndarray, out: np.ndarray) -> None:
     """Lay the nodes evenly over the data's span on `axes`, the longer side along the first."""
     width, height = np.ptp(grid.positions, axis=0)
     shares = _shares(grid)[:, [0, 1] if width > height else [1, 0]][:, : axes.shape[1]]
     low, high = data.spans(axes)
-    return data.mean + ((low + high) / 2 + (shares - 0.5) * (high - low) * scale) @ axes.T
+    along = np.column_stack(
+        [(low + high) / 2 + (shares - 0.5) * (high - low) * scale, np.ones(len(grid))]
+    )
+    np.matmul(along.astype(out.dtype), np.vstack([axes.T, data.mean]).astype(out.dtype), out=out)
 
 
-def _pca(data: Summary, grid: Grid, scale: float, rng: np.random.Generator) -> np.ndarray:
-    return _sheet(data, grid, scale, data.axes)
-
-
-def _random_projection(
-    data: Summary, grid: Grid, scale: float, rng: np.random.Generator
-) -> np.ndarray:
-    return _sheet(data, grid, scale, np.linalg.qr(rng.standard_normal((data.n_features, 2)))[0])
-
-
-def _unit_grid(data: Summary, grid: Grid, scale: float, rng: np.random.Generator) -> np.ndarray:
+def _unit_grid(data: Summary, grid: Grid, scale: float) -> np.ndarray:
     if data.n_features != 2:
         raise ValueError(
             f"init='unit_grid' needs exactly 2 features, but X has {data.n_features}. "
@@ -46,28 +40,43 @@ def _unit_grid(data: Summary, grid: Grid, scale: float, rng: np.random.Generator
 
 def _random(data: Summary, grid: Grid, scale: float, rng: np.random.Generator) -> np.ndarray:
     rows = data.active_rows()
-    low, high = rows.min(axis=0).astype(np.float64), rows.max(axis=0).astype(np.float64)
+    if sparse.issparse(rows):
+        ends = [rows.min(axis=0).toarray().ravel(), rows.max(axis=0).toarray().ravel()]
+    else:
+        ends = [np.fmin.reduce(rows), np.fmax.reduce(rows)]
+    low, high = np.array(ends, np.float64)
     return (low + high) / 2 + (rng.random((len(grid), len(low))) - 0.5) * (high - low) * scale
 
 
-def _distinct(rows: np.ndarray) -> np.ndarray:
-    """Return the first of each set of equal rows, in their order."""
-    rows = rows + 0.0  # -0.0 equals 0.0
-    as_bytes = rows.view(np.dtype((np.void, rows[0].nbytes))).ravel()
-    return rows[np.sort(np.unique(as_bytes, return_index=True)[1])]
+def _sample(data: Summary, grid: Grid, rng: np.random.Generator) -> np.ndarray:
+    """Draw rows by weight, and then, if too few were distinct, go through all in random order."""
+    nodes: dict[bytes, np.ndarray] = {}
 
+    def collect(rows: Any) -> None:
+        for row in data.filled(rows) + 0.0:  # -0.0 equals 0.0
+            if len(nodes) < len(grid):
+                nodes.setdefault(row.tobytes(), row)
 
-def _sample(data: Summary, grid: Grid, scale: float, rng: np.random.Generator) -> np.ndarray:
-    nodes = _distinct(data.rows_at(rng.random(2 * len(grid))))
+    collect(data.rows_at(rng.random(2 * len(grid))))
     if len(nodes) < len(grid):
-        nodes = _distinct(np.vstack([nodes, rng.permutation(_distinct(data.active_rows()))]))
-    return nodes[np.arange(len(grid)) % len(nodes)].astype(np.float64)
+        rows = data.active_rows()
+        for part in np.array_split(
+            rng.permutation(data.n_active), -(-data.n_active // (4 * len(grid)))
+        ):
+            if len(nodes) < len(grid):
+                collect(rows[part])
+    return np.array(list(nodes.values()))[np.arange(len(grid)) % len(nodes)]
 
 
-STARTS: dict[str, Start] = {
-    "pca": _pca,
-    "random_projection": _random_projection,
-    "unit_grid": _unit_grid,
-    "random": _random,
-    "sample": _sample,
-}
+def write_start(
+    name: str, data: Summary, grid: Grid, scale: float, rng: np.random.Generator, out: np.ndarray
+) -> None:
+    """Write the start of this `name` to `out`, which is (n_nodes, n_features) in any order."""
+    if name == "pca":
+        _sheet(data, grid, scale, data.axes, out)
+    elif name == "random_projection":
+        _sheet(data, grid, scale, np.linalg.qr(rng.standard_normal((data.n_features, 2)))[0], out)
+    elif name == "unit_grid":
+        out[:] = _unit_grid(data, grid, scale)
+    else:
+        out[:] = _random(data, grid, scale, rng) if name == "random" else _sample(data, grid, rng)

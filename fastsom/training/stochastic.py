@@ -1,19 +1,24 @@
 """The stochastic rule, which the field calls the online map."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 from scipy.spatial.distance import pdist
 
-from fastsom.grid.topology import Stepping
 from fastsom.kernels.distance import quick_tolerance
+from fastsom.kernels.pulls import weigh_cells
+from fastsom.kernels.sparse_steps import train_sparse_steps
 from fastsom.kernels.stochastic import read_tiles, train_steps
 from fastsom.kernels.vector import LANES, aligned_empty
-from fastsom.search.frame import spaced_rows
+from fastsom.rows import SparseRows
+from fastsom.search.products import csr_arrays, squared_lengths
+from fastsom.training.nodes import Nodes
+from fastsom.training.pulls import Pulls
 from fastsom.training.rule import Rule
 
-_TABLES_AT_ONCE = 2**18  # entries; small maps compute the weights of many stages in one call
-_VALUES_PER_CALL = 2**29  # Ctrl-C is seen only between calls
+_VALUES_PER_CALL = 2**28  # Ctrl-C is seen only between calls
 
 
 class Stochastic(Rule):
@@ -21,58 +26,192 @@ class Stochastic(Rule):
 
     def epochs(self) -> Iterator[float]:
         """Run the plan, yielding after each epoch the weighted sum of its winners' distances."""
-        plan, X, weights = self.plan, self.rows.values, self.weights
-        stepping = plan.grid._topology.stepping(plan.neighborhood, plan.sigmas.max())
-        state = self._make_state(stepping)
-        tiles, cell_nodes = state[:2]
-        tables, n_stages = self._tables(stepping, tiles.dtype), plan.rates.shape[1]
-        most_steps = max(1, _VALUES_PER_CALL // (tiles.size + 2048))
+        plan, rows, pulls = self.plan, self.rows, Pulls(self.plan)
+        dampers = np.ones(len(plan.grid))
+        if plan.inertia is not None:  # no step may weigh a row above those that came before
+            dampers = 1 / np.maximum(plan.rates.max() * (plan.inertia + 1), 1)
+        kind = (
+            _SparseSteps
+            if isinstance(rows, SparseRows)
+            else _DenseSteps
+            if rows.metric.is_compiled
+            else _ScipySteps
+        )
+        steps = kind(self.nodes, pulls, dampers)
+        tables, n_stages = pulls.tables(plan.sigmas, steps.dtype), plan.rates.shape[1]
+        most_steps = max(1, _VALUES_PER_CALL // (len(plan.grid) * steps.width + 2048))
 
         for rates, order in zip(plan.rates.tolist(), self._orders(), strict=False):
             error = 0.0
             for stage, rate in enumerate(rates):
                 table, stop = next(tables), (stage + 1) * len(order) // n_stages
                 for first in range(stage * len(order) // n_stages, stop, most_steps):
-                    steps = order[first : min(first + most_steps, stop)]
-                    error += train_steps(X, weights, steps, rate, table, stepping.walker, state)
-            read_tiles(tiles, cell_nodes, self.codebook)
+                    for part in rows.in_memory(
+                        order[first : min(first + most_steps, stop)], self.weights
+                    ):
+                        error += steps.take(*part, rate, table)
+            steps.write_back()
             yield error
 
-    def _working_precision(self) -> type:
+
+class _Steps(ABC):
+    """The nodes in the form that one kind of step works on. `dampers` scale each node's steps."""
+
+    dtype = np.dtype(np.float64)
+    width: int  # values that a step reads of each node
+
+    def __init__(self, nodes: Nodes, pulls: Pulls, dampers: np.ndarray) -> None:
+        self._nodes, self._pulls, self._dampers = nodes, pulls, dampers
+        self._walker, self.width = pulls.topology.walker(), nodes.rows.n_features
+        self._prepare()
+
+    @abstractmethod
+    def _prepare(self) -> None: ...
+
+    @abstractmethod
+    def take(
+        self,
+        data: Any,
+        weights: np.ndarray | None,
+        rows: np.ndarray,
+        rate: float,
+        table: np.ndarray,
+    ) -> float:
+        """Take a step for each of `rows`, and return the weighted sum of the winners' distances."""
+
+    def write_back(self) -> None:  # noqa: B027
+        """Bring the nodes' values up to date."""
+
+
+class _DenseSteps(_Steps):
+    def _prepare(self) -> None:
+        """Lay out the nodes and the scratch arrays as `train_steps` reads them."""
+        values, pulls = self._nodes.values, self._pulls
+        dtype = self.dtype = self._working_precision()
+        n_tiles, n_features = -(-len(pulls.cell_nodes) // LANES), values.shape[1]
+        cell_nodes = np.full(n_tiles * LANES, -1, np.int32)
+        cell_nodes[: len(pulls.cell_nodes)] = pulls.cell_nodes
+
+        width = n_features + n_features % 2
+        tiles = aligned_empty((n_tiles, width, LANES), dtype)
+        tiles[:, n_features:] = 0
+        tiles[:, :n_features] = values[cell_nodes].reshape(n_tiles, LANES, -1).swapaxes(1, 2)
+        distances, floors, weights, dampers = pulls.blank(4, dtype)
+        floors[: len(cell_nodes)], dampers[pulls.node_cells] = (
+            np.where(cell_nodes < 0, np.inf, 0),
+            self._dampers,
+        )
+        buffers = np.zeros((2, 2, width), dtype)
+        buffers[:, 1, :n_features] = 1
+        exact = tiles, cell_nodes, distances, quick_tolerance(width, dtype)
+        self._state = (
+            *exact,
+            floors,
+            weights,
+            dampers,
+            buffers,
+            pulls.window,
+            self._nodes.rows.metric.is_unit,
+        )
+
+    def _working_precision(self) -> np.dtype:
         """Return float32 only where it resolves the steps, which freeze far from the origin."""
-        X = self.rows.values
-        if X.dtype != np.float32:
-            return np.float64
-        sample = spaced_rows(X, 64)
+        rows = self._nodes.rows
+        if rows.dtype != np.float32:
+            return np.dtype(np.float64)
+        sample = rows.take(slice(0, None, -(-len(rows) // 64)))
+        sample = sample if isinstance(sample, np.ndarray) else sample.toarray()
+        largest = max(np.abs(self._nodes.values).max(), np.abs(np.nan_to_num(sample)).max())
+        sample = np.where(np.isnan(sample), np.nan_to_num(np.fmax.reduce(sample)), sample)
         gaps = np.sort(pdist(sample, "chebyshev"))
         gaps = gaps[gaps > 0]
         grain = gaps[len(gaps) // 50] if len(gaps) else 0.0
-        magnitude = max(np.abs(sample).max(), np.abs(self.codebook).max())
-        return np.float32 if 1e-10 < grain < 1e10 and magnitude < 1024 * grain else np.float64
+        return np.dtype(
+            np.float32 if 1e-10 < grain < 1e10 and largest < 1024 * grain else np.float64
+        )
 
-    def _make_state(self, stepping: Stepping) -> tuple:
-        """Lay out the nodes and the scratch arrays as `train_steps` reads them."""
-        dtype, n_features = np.dtype(self._working_precision()), self.codebook.shape[1]
-        n_tiles, width = -(-len(stepping.cell_nodes) // LANES), n_features + n_features % 2
-        cell_nodes = np.full(n_tiles * LANES, -1, np.int32)
-        cell_nodes[: len(stepping.cell_nodes)] = stepping.cell_nodes
+    def take(
+        self,
+        data: Any,
+        weights: np.ndarray | None,
+        rows: np.ndarray,
+        rate: float,
+        table: np.ndarray,
+    ) -> float:
+        return train_steps(
+            data.values, weights, rows, rate, table, self._walker, data.code, self._state
+        )
 
-        tiles = aligned_empty((n_tiles, width, LANES), dtype)
-        tiles[:, n_features:] = 0
-        tiles[:, :n_features] = self.codebook[cell_nodes].reshape(n_tiles, LANES, -1).swapaxes(1, 2)
-        floors, distances, pulls = aligned_empty((3, (n_tiles + 1) * LANES), dtype)
-        floors[:-LANES], pulls[:] = np.where(cell_nodes < 0, np.inf, 0), 0
-        buffers, tolerance = np.zeros((3, width), dtype), quick_tolerance(width, dtype)
-        arrays = tiles, cell_nodes, floors, distances, pulls, buffers
-        return *arrays, stepping.window, self.rows.is_cosine, tolerance
+    def write_back(self) -> None:
+        read_tiles(self._state[0], self._state[1], self._nodes.values)
+        self._nodes.recentre()
 
-    def _tables(self, stepping: Stepping, dtype: np.dtype) -> Iterator[np.ndarray]:
-        """Yield each stage's weights, with room for a vector that reads past their end."""
-        sigmas, size = self.plan.sigmas.reshape(-1, 1), len(stepping.table_index)
-        index = np.append(stepping.table_index, np.zeros(LANES, np.intp))
-        count = max(1, _TABLES_AT_ONCE // size)
-        for first in range(0, len(sigmas), count):
-            weights = self.plan.neighborhood.weights(
-                sigmas[first : first + count], stepping.separation
+
+class _SparseSteps(_Steps):
+    def _prepare(self) -> None:
+        rows, values, pulls = self._nodes.rows, self._nodes.values, self._pulls
+        self._csr, self.width = csr_arrays(rows.values), 20 + 4 * rows.values.nnz // len(rows)
+        self._scales, self._lengths = np.ones(len(values)), squared_lengths(values, rows.workers)
+        scratch = (
+            *np.empty((2, len(values))),
+            *np.zeros((2, rows.n_features)),
+            pulls.blank(1, self.dtype)[0],
+        )
+        metric = rows.metric.is_unit, rows.metric.name == "tanimoto"
+        self._state = (
+            values.T,
+            self._scales,
+            self._lengths,
+            *scratch,
+            self._dampers,
+            pulls.node_cells,
+            pulls.window,
+            *metric,
+        )
+
+    def take(
+        self,
+        data: Any,
+        weights: np.ndarray | None,
+        rows: np.ndarray,
+        rate: float,
+        table: np.ndarray,
+    ) -> float:
+        return train_sparse_steps(self._csr, weights, rows, rate, table, self._walker, self._state)
+
+    def write_back(self) -> None:
+        self._nodes.values *= self._scales[:, None]
+        self._scales[:], self._lengths[:] = (
+            1,
+            squared_lengths(self._nodes.values, self._nodes.rows.workers),
+        )
+
+
+class _ScipySteps(_Steps):
+    def _prepare(self) -> None:
+        self._weights = self._pulls.blank(1, self.dtype)[0]
+
+    def take(
+        self,
+        data: Any,
+        weights: np.ndarray | None,
+        rows: np.ndarray,
+        rate: float,
+        table: np.ndarray,
+    ) -> float:
+        codebook, pulls, error = self._nodes.values, self._pulls, 0.0
+        for row in rows:
+            x, weight = data.values[row], 1.0 if weights is None else weights[row]
+            distances = data.between(x[None], codebook)[0]
+            weigh_cells(
+                table,
+                pulls.window,
+                self._walker,
+                pulls.node_cells[distances.argmin()],
+                self._weights,
             )
-            yield from weights.astype(dtype).take(index, axis=1)[:, :size]
+            gains = min(1, rate * weight) * self._dampers * self._weights[pulls.node_cells]
+            moving = np.flatnonzero(gains)
+            codebook[moving] += gains[moving, None] * (x - codebook[moving])
+            error += weight * distances.min()
+        return error

@@ -7,13 +7,10 @@ import pandas as pd
 from sklearn.base import BaseEstimator
 
 import fastsom
+from fastsom import SOM
 from fastsom.io import SaveMixin
 
 VERSION_1 = Path(__file__).with_name("version1.som")
-
-
-class SOM(fastsom.SOM, SaveMixin):
-    _saved_private = ("_metric",)
 
 
 class Box(SaveMixin, BaseEstimator):
@@ -36,8 +33,7 @@ def write_version_1():
     grid = fastsom.Grid(2, 3, "hex", "cols")
     som = SOM(grid, sigma=(2.0, 0.5), n_epochs=4, random_state=np.random.RandomState(0))
     som.set_output(transform="pandas").fit(table())
-    if hasattr(som, "partial_fit"):
-        som.partial_fit(table())
+    som.partial_fit(table())
     som.save(VERSION_1)
 
 

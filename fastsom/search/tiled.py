@@ -1,18 +1,18 @@
-"""The Euclidean search of dense rows, which picks its path from the shapes and the data.
+"""The search of dense rows, which picks its path from the shapes and the data.
 
 All paths give the same, exact result:
 
 - a few rows are measured against each node in turn;
 - a small map is scored in full, a block of rows at a time;
 - a larger one gets a tree of balls and the rows are sorted, so that a block skips most nodes;
-- wide rows are scored by their sketches, as long as those leave few nodes to measure.
+- wide, complete Euclidean rows are scored by sketches, while those leave few nodes to measure.
 """
 
 from functools import cached_property
 
 import numpy as np
 
-from fastsom.kernels.distance import quick_tolerance, scan
+from fastsom.kernels.distance import TANIMOTO, quick_tolerance, scan
 from fastsom.kernels.jit import frozen
 from fastsom.kernels.search import TILE, search_blocks
 from fastsom.kernels.tree import sort_rows
@@ -30,29 +30,34 @@ _NODES_PER_HINT = 3 * TILE
 _PROBE_ROWS = 2 * LANES
 
 
-class EuclideanSearch:
-    """Searches of the same rows `X` in one codebook, or in many if `is_repeated`."""
+class TiledSearch:
+    """Searches of the same rows `X` in one codebook, or in many if `is_repeated`.
 
-    def __init__(self, X: np.ndarray, workers: Workers, is_repeated: bool = False) -> None:
-        self._X, self._workers, self._is_repeated = frozen(X), workers, is_repeated
+    `metric` is as in `fastsom.kernels.distance`.
+    """
+
+    def __init__(
+        self, X: np.ndarray, metric: int | None, has_gaps: bool, workers: Workers, is_repeated: bool
+    ) -> None:
+        self._X, self._metric, self._workers, self._is_repeated = X, metric, workers, is_repeated
+        self._can_score = X.shape[1] <= _WIDEST_BLOCK and not (metric == TANIMOTO and has_gaps)
         self._found = np.empty((0, 0), np.int32)
         self._rank = 31 if X.shape[1] < 256 else 63
         self._sketch: Sketch | None = None
         self._order, self._n_orders, self._rows_left_for_order = np.empty(0, np.intp), 0, 0
 
-    def nearest(self, codebook: np.ndarray, k: int, rows: np.ndarray | None) -> np.ndarray:
+    def nearest(self, codebook: np.ndarray, k: int, rows: np.ndarray) -> np.ndarray:
         """Return each row's `k` nearest nodes, in an array that the next search overwrites.
 
-        If `rows` is given, only those rows of the result are filled in.
+        Only `rows` of the result are filled in. The codebook is at least as precise as they are.
         """
         n_rows, width = self._X.shape
-        self._codebook = frozen(codebook.astype(np.result_type(self._X, codebook), copy=False))
+        self._codebook = codebook
         self._tolerance = quick_tolerance(width, self._codebook.dtype)
         if self._found.shape[1] != k:
             self._found = np.full((n_rows, k), -1, np.int32)
-        rows = self._all_rows if rows is None else rows
         n_pairs = len(rows) * len(codebook) * (1 + width / 64)
-        if len(rows) <= _FEW_ROWS or n_pairs <= _FEW_PAIRS or width > _WIDEST_BLOCK:
+        if len(rows) <= _FEW_ROWS or n_pairs <= _FEW_PAIRS or not self._can_score:
             self._scan(rows)
         else:
             has_hints = self._is_repeated and self._found[spaced_rows(rows, 61), 0].min() >= 0
@@ -60,28 +65,24 @@ class EuclideanSearch:
         return self._found
 
     @cached_property
-    def _all_rows(self) -> np.ndarray:
-        return np.arange(len(self._X), dtype=np.int32)
-
-    @cached_property
     def _frame(self) -> Frame:
-        return Frame(self._X)
+        return Frame(self._X, self._metric)
+
+    def _exact(self) -> tuple:
+        return self._codebook, self._tolerance, np.empty(self._found.shape[1])
 
     def _scan(self, rows: np.ndarray) -> None:
-        codebook, found = self._codebook, self._found
-
         def task(start: int, stop: int) -> None:
-            distances = np.empty(found.shape[1])
-            scan(self._X, rows[start:stop], codebook, self._tolerance, distances, found)
+            scan(self._X, self._exact(), self._metric, rows[start:stop], self._found)
 
-        self._workers.run(task, len(rows), 4 * len(codebook) + 0.1 * codebook.size)
+        self._workers.run(task, len(rows), 4 * len(self._codebook) + 0.1 * self._codebook.size)
 
     def _choose_frame(self, rows: np.ndarray) -> tuple[Packing, Index]:
         """Return the shortest sketch that leaves few nodes to measure, or else all features."""
         (n_rows, width), n_nodes, k = self._X.shape, len(self._codebook), self._found.shape[1]
         n_uses = 8 if self._is_repeated else 1
         most_rank = min(width / 3, n_nodes * n_uses / 4, n_rows * n_uses / 64, 1024)
-        while self._rank < most_rank:
+        while self._rank < most_rank and self._metric is None:
             with serial_blas():
                 if self._sketch is None:
                     like = self._X if self._is_repeated else self._codebook
@@ -98,19 +99,25 @@ class EuclideanSearch:
     def _probe(self, sketch: Sketch, index: Index) -> float:
         """Return how many nodes a row must measure in full after this sketch, from a few rows."""
         X = frozen(spaced_rows(self._X, _PROBE_ROWS))
-        found, rows = np.zeros((len(X), self._found.shape[1]), np.int32), self._all_rows[: len(X)]
+        found, rows = (
+            np.zeros((len(X), self._found.shape[1]), np.int32),
+            np.arange(len(X), dtype=np.int32),
+        )
         return self._search(X, sketch.pack(X), index, False, rows, found) / len(X)
 
     def _index(self, frame: Frame | Sketch, n_rows: int) -> Index:
         points = frame.points(self._codebook)
-        if n_rows < _ROWS_FOR_TREE or len(points) < max(_NODES_FOR_TREE, 8 * self._found.shape[1]):
-            return Index(points, np.arange(len(points)), frame.has_rest, has_tree=False)
+        is_small = len(points) < max(_NODES_FOR_TREE, 8 * self._found.shape[1])
+        if is_small or n_rows < _ROWS_FOR_TREE or self._metric == TANIMOTO:
+            return Index(
+                points, np.arange(len(points)), self._metric, frame.has_rest, has_tree=False
+            )
         # Once a map has unfolded its neighbours stay together, so an order lasts for a while.
         if self._rows_left_for_order <= 0 or len(self._order) != len(points):
             self._order, self._n_orders = compact_order(points), self._n_orders + 1
             self._rows_left_for_order = min(self._n_orders - 1, 4) * 8 * len(points)
         self._rows_left_for_order -= n_rows
-        return Index(points, self._order, frame.has_rest, has_tree=True)
+        return Index(points, self._order, self._metric, frame.has_rest, has_tree=True)
 
     def _search_all(
         self, packing: Packing, index: Index, rows: np.ndarray, has_hints: bool, is_rough: bool
@@ -118,7 +125,7 @@ class EuclideanSearch:
         if index.has_tree:
             if not has_hints:
                 few = index.order[::_NODES_PER_HINT].copy()
-                coarse = Index(index.points, few, False, len(few) >= _NODES_FOR_TREE)
+                coarse = Index(index.points, few, self._metric, False, len(few) >= _NODES_FOR_TREE)
                 self._search_all(packing, coarse, rows, has_hints=False, is_rough=True)
             rows = self._sorted_by_hint(rows, index.ranks)
 
@@ -139,7 +146,7 @@ class EuclideanSearch:
     ) -> int:
         scratch = index.make_scratch(1 if is_rough else found.shape[1])
         arrays = tuple(packing), tuple(index.tiling), tuple(index.tree), scratch
-        return search_blocks(X, self._codebook, self._tolerance, *arrays, is_rough, rows, found)
+        return search_blocks(X, self._exact(), self._metric, *arrays, is_rough, rows, found)
 
     def _sorted_by_hint(self, rows: np.ndarray, ranks: np.ndarray) -> np.ndarray:
         """Sort spans of the rows apart, each long enough to fill blocks with like rows."""

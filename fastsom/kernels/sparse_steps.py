@@ -1,0 +1,119 @@
+"""The stochastic rule on sparse rows.
+
+Node v is ``scales[v] * columns[:, v]``, and its squared length is tracked. Shrinking a node then
+changes one number, so a step costs the row's non-zeros times the nodes, not the features.
+"""
+
+import numpy as np
+
+from fastsom.kernels.distance import TANIMOTO, exact_distance, reported, squared_length, tanimoto
+from fastsom.kernels.jit import ZERO, inner, kernel
+from fastsom.kernels.pulls import weigh
+from fastsom.kernels.sparse import combine_rows, scatter
+
+_CLOSE_CALL = 1e-13  # of the squared lengths
+_LEAST_SCALE = 1e-140  # a column of the largest values stays finite
+
+
+@inner
+def _choose(
+    csr: tuple, row: int, length: float, state: tuple, is_tanimoto: bool
+) -> tuple[int, float]:
+    """Return the winner and its distance, from the dot products."""
+    columns, scales, lengths, dots, distances, x, dense_node = state[:7]
+    winner, limit = 0, np.inf
+    for node in range(len(dots)):
+        dots[node] *= scales[node]
+        size = length + lengths[node]
+        distance, error = max(size - 2 * dots[node], 0.0), _CLOSE_CALL * size
+        if is_tanimoto:
+            distance, error = tanimoto(distance, size), _CLOSE_CALL
+        distances[node] = distance - error
+        if distance + error < limit:
+            winner, limit = node, distance + error
+    n_close = 0
+    for node in range(len(dots)):
+        n_close += distances[node] <= limit
+    if n_close == 1:
+        return winner, (distances[winner] + limit) / 2
+    lowest = np.inf
+    scatter(csr, row, 1.0, x)
+    for node in range(len(dots)):
+        if distances[node] <= limit:
+            for feature in range(len(x)):
+                dense_node[feature] = scales[node] * columns[feature, node]
+            distance = (
+                exact_distance(x, dense_node, TANIMOTO)
+                if is_tanimoto
+                else exact_distance(x, dense_node, None)
+            )
+            if distance < lowest:
+                winner, lowest = node, distance
+    scatter(csr, row, 0.0, x)
+    return winner, lowest
+
+
+@kernel
+def train_sparse_steps(
+    csr: tuple,
+    weights: np.ndarray | None,
+    rows: np.ndarray,
+    rate: float,
+    table: np.ndarray,
+    walker: tuple | None,
+    state: tuple,
+) -> float:
+    """Take one step for each of `rows`, and return the weighted sum of the winners' distances."""
+    (
+        columns,
+        scales,
+        lengths,
+        dots,
+        additions,
+        _,
+        _,
+        pulls,
+        dampers,
+        node_cells,
+        window,
+        is_unit,
+        is_tanimoto,
+    ) = state
+    indptr, indices, data = csr
+    error = 0.0
+    for row in rows:
+        length = squared_length(data[indptr[row] : indptr[row + 1]])
+        combine_rows(csr, row, columns, ZERO, dots)
+        winner, distance = _choose(csr, row, length, state, is_tanimoto)
+        weight = 1.0 if weights is None else weights[row]
+        error += weight * (distance if is_tanimoto else reported(distance, is_unit))
+
+        weigh(table, window, walker, node_cells[winner], pulls)
+        first, last = len(scales), 0
+        for node in range(len(scales)):
+            gain, additions[node] = (
+                min(1.0, rate * weight) * dampers[node] * pulls[node_cells[node]],
+                0.0,
+            )
+            if gain == 0:
+                continue
+            keep = 1 - gain
+            moved = (
+                keep * keep * lengths[node] + 2 * keep * gain * dots[node] + gain * gain * length
+            )
+            if is_unit:
+                if moved < _CLOSE_CALL:  # midway between opposite directions there is none
+                    continue
+                keep, gain, moved = keep / np.sqrt(moved), gain / np.sqrt(moved), 1.0
+            scales[node] *= keep
+            if not _LEAST_SCALE < scales[node] < 1 / _LEAST_SCALE:
+                for feature in range(len(columns)):
+                    columns[feature, node] *= scales[node]
+                scales[node] = 1.0
+            lengths[node], additions[node] = max(moved, 0.0), gain / scales[node]
+            first, last = min(first, node), node + 1
+        for at in range(indptr[row], indptr[row + 1]):
+            nodes, steps, value = columns[indices[at], first:last], additions[first:last], data[at]
+            for node in range(len(nodes)):
+                nodes[node] += value * steps[node]
+    return error

@@ -1,0 +1,128 @@
+"""What every form of data offers."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from fastsom.parallel import Workers
+from fastsom.rows.metric import Metric
+
+Measure = Callable[[int, np.ndarray, np.ndarray], object]
+
+_CHUNK_PAIRS = 2**15  # a chunk's distances stay in the cache
+
+
+class Rows(ABC):
+    """Checked rows under a metric.
+
+    Attributes
+    ----------
+    values : ndarray or csr_array, shape (n_samples, n_features)
+        The rows, at unit length where the metric asks for it and they are held whole.
+    blank : ndarray of int
+        The rows that have no winner: those with nothing observed, or with no direction.
+    has_gaps : bool
+        Whether values may be NaN.
+    """
+
+    def __init__(
+        self,
+        values: Any,
+        metric: Metric,
+        workers: Workers,
+        blank: np.ndarray,
+        has_gaps: bool = False,
+    ) -> None:
+        self.values, self.metric, self.workers = values, metric, workers
+        self.blank, self.has_gaps = blank, has_gaps
+        self.n_features, self.dtype = values.shape[1], values.dtype
+
+    def __len__(self) -> int:
+        return self.values.shape[0]
+
+    @cached_property
+    def placeable(self) -> np.ndarray:
+        """The rows that have a winner."""
+        rows = np.arange(len(self), dtype=np.int32)
+        return np.delete(rows, self.blank) if len(self.blank) else rows
+
+    @abstractmethod
+    def nearest(self, codebook: np.ndarray, k: int, rows: np.ndarray | None = None) -> np.ndarray:
+        """Return each row's `k` nearest nodes or -1, in an array that the next search may reuse.
+
+        If `rows` is given, which must not be blank, only those rows of the result are filled in.
+        """
+
+    @abstractmethod
+    def measurer(self, codebook: np.ndarray) -> Measure:
+        """Return ``measure(first, nodes, out)``, which threads may call at once.
+
+        It writes the squared distances from the rows from `first` on to their rows of `nodes`, and
+        NaN for node -1. Between unit rows they are Euclidean.
+        """
+
+    @abstractmethod
+    def totals(
+        self, codebook: np.ndarray, weights: np.ndarray | None, batch: np.ndarray | None
+    ) -> tuple[np.ndarray, float]:
+        """Find the winners of a `batch` of rows (None: all), and add the rows up by winner.
+
+        Returns a float64 table with a row for each node: the weighted sum of its rows, then if
+        `has_gaps` each feature's mass, then its mass. Also the weighted sum of the distances.
+        """
+
+    def take(self, rows: np.ndarray | slice) -> Any:
+        """Return some rows, as nodes are means of them."""
+        return self.values[rows]
+
+    def in_memory(
+        self, rows: np.ndarray, weights: np.ndarray | None
+    ) -> Iterator[tuple["Rows", np.ndarray | None, np.ndarray]]:
+        """Yield `rows` in their order as parts that kernels can read: data, weights and rows."""
+        yield self, weights, rows
+
+    def winners(self, codebook: np.ndarray, rows: np.ndarray | None = None) -> np.ndarray:
+        """Return each row's nearest node, as `nearest` does."""
+        return self.nearest(codebook, 1, rows).ravel()
+
+    def distances(self, codebook: np.ndarray, nodes: np.ndarray) -> np.ndarray:
+        """Return the distances from each row to its row of `nodes`, with NaN for node -1."""
+        out, measure = np.empty(nodes.shape), self.measurer(codebook)
+
+        def task(part: slice) -> None:
+            measure(part.start, nodes[part], out[part])
+            self.report(out[part])
+
+        self.in_chunks(task, nodes.shape[1])
+        return out
+
+    def report(self, squared: np.ndarray) -> np.ndarray:
+        """Turn squared distances into those that users see, in place."""
+        return (
+            np.divide(squared, 2, out=squared)
+            if self.metric.is_unit
+            else np.sqrt(squared, out=squared)
+        )
+
+    def in_chunks(
+        self, task: Callable[[slice], object], n_pairs: int, n_rows: int | None = None
+    ) -> None:
+        """Share out a `task` that measures `n_pairs` nodes for each row of a slice of `n_rows`."""
+        size = max(1, _CHUNK_PAIRS // max(n_pairs, 1))
+
+        def run(start: int, stop: int) -> None:
+            for first in range(start, stop, size):
+                task(slice(first, min(first + size, stop)))
+
+        self.workers.run(
+            run,
+            len(self) if n_rows is None else n_rows,
+            n_pairs * (10 + 0.15 * self.values.size / len(self)),
+        )
+
+    def total_error(self, squared: np.ndarray, weights: np.ndarray | None) -> float:
+        """Return the weighted sum of all rows' distances, from their squares."""
+        return float((self.report(squared.copy()) * (1 if weights is None else weights)).sum())

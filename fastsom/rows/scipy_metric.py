@@ -1,0 +1,89 @@
+"""Dense rows under any other metric, through SciPy in blocks."""
+
+import numpy as np
+from scipy.spatial.distance import cdist
+
+from fastsom.parallel import Workers
+from fastsom.rows.base import Measure
+from fastsom.rows.dense import DenseRows
+from fastsom.rows.metric import Metric
+
+
+class ScipyRows(DenseRows):
+    """The metric chooses the winners; nodes are still plain means."""
+
+    def __init__(
+        self, X: np.ndarray, metric: Metric, workers: Workers, has_gaps: bool, is_repeated: bool
+    ) -> None:
+        if has_gaps:
+            raise ValueError(
+                f"X contains NaN, and metric={metric.name!r} cannot pass over missing values. Use "
+                "euclidean, cosine, correlation, manhattan, chebyshev or tanimoto, or impute first."
+            )
+        # A user's function may not be safe to call from several threads, and holds the GIL anyway.
+        super().__init__(X, metric, Workers(1) if callable(metric.name) else workers, False, False)
+
+    def between(self, X: np.ndarray, nodes: np.ndarray) -> np.ndarray:
+        """Return all distances. An undefined one is 0 between equals and else infinite."""
+        if self.metric.is_boolean:
+            X, nodes = X >= 0.5, nodes >= 0.5
+        with np.errstate(all="ignore"):
+            distances = cdist(X, nodes, self.metric.name, **self.metric.params)
+        for row in np.flatnonzero(np.isnan(distances).any(axis=1)):
+            undefined = np.isnan(distances[row])
+            distances[row, undefined] = np.where(
+                (nodes[undefined] == X[row]).all(axis=1), 0, np.inf
+            )
+        if distances.min() < -1e-9:
+            raise ValueError(
+                f"metric={self.metric.name!r} gave a negative distance. It must give 0 or more."
+            )
+        return np.maximum(distances, 0, out=distances)
+
+    def nearest(self, codebook: np.ndarray, k: int, rows: np.ndarray | None = None) -> np.ndarray:
+        """See `Rows.nearest`."""
+        chosen, codebook = self.placeable if rows is None else rows, codebook.astype(np.float64)
+        found = np.empty((len(self), k), np.int32)
+
+        def task(part: slice) -> None:
+            distances = self.between(self.values[chosen[part]], codebook)
+            found[chosen[part]] = (
+                distances.argmin(axis=1)[:, None]
+                if k == 1
+                else distances.argsort(kind="stable")[:, :k]
+            )
+
+        self.in_chunks(task, len(codebook), len(chosen))
+        return found
+
+    def measurer(self, codebook: np.ndarray) -> Measure:
+        """See `Rows.measurer`."""
+
+        def measure(first: int, nodes: np.ndarray, out: np.ndarray) -> None:
+            out[:] = np.nan
+            order = np.argsort(nodes, axis=None)
+            distinct, starts = np.unique(nodes.ravel()[order], return_index=True)
+            for node, pairs in zip(distinct, np.split(order, starts[1:]), strict=False):
+                if node >= 0:
+                    X = self.values[first + pairs // nodes.shape[1]]
+                    out.flat[pairs] = self.between(X, codebook[[node]]).ravel() ** 2
+
+        return measure
+
+    def totals_by(
+        self,
+        winners: np.ndarray,
+        codebook: np.ndarray,
+        weights: np.ndarray | None,
+        batch: np.ndarray | None,
+    ) -> tuple[np.ndarray, float]:
+        """See `DenseRows.totals_by`."""
+        rows = self.placeable if batch is None else batch
+        part = (
+            ScipyRows(self.values[rows], self.metric, self.workers, False, False)
+            if batch is not None
+            else self
+        )
+        distances = part.distances(codebook, winners[rows, None]).ravel()
+        error = (distances * (1 if weights is None else weights[rows])).sum()
+        return super().totals_by(winners, codebook, weights, batch)[0], float(error)
