@@ -1,4 +1,4 @@
-"""Redraw the pictures in this folder: run each example, and keep its PNGs in 256 colours."""
+"""Redraw the pictures in this folder: run each example, and cut large PNGs to 256 colours."""
 
 import contextlib
 import runpy
@@ -14,5 +14,7 @@ with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
         runpy.run_path(str(example), run_name="__main__")
     for picture in Path().glob("*.png"):
         with Image.open(picture) as image:
-            small = image.convert("RGB").quantize(256, Image.Quantize.MAXCOVERAGE, kmeans=1)
+            small = image.convert("RGB")
+        if picture.stat().st_size > 130_000:
+            small = small.quantize(256, Image.Quantize.MAXCOVERAGE, kmeans=1)
         small.save(HERE / picture.name, optimize=True)

@@ -9,6 +9,7 @@ from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection, PathCollection, PolyCollection
 from matplotlib.colorbar import Colorbar
 from matplotlib.path import Path
+from matplotlib.transforms import ScaledTranslation
 
 from fastsom.grid import Grid
 from fastsom.plot import geometry
@@ -85,11 +86,12 @@ def add_shapes(ax: Axes, grid: Grid, polygons: np.ndarray, **style: Any) -> None
 def add_colorbar(ax: Axes, artist: Any, label: str, aspect: float = 1, **options: Any) -> Colorbar:
     """Put a colour bar to the right of axes that are `aspect` times as wide as high."""
     across, height = max(1, 1 / aspect), max(1, 0.22 * aspect)
-    left = 1 + across * (0.03 + 0.22 * len(ax.child_axes))
-    slot = ax.inset_axes((left, (1 - height) / 2, 0.035 * across, height))
+    past_others = ScaledTranslation(0.8 * len(ax.child_axes), 0, ax.figure.dpi_scale_trans)
+    box = (1 + 0.03 * across, (1 - height) / 2, 0.035 * across, height)
+    slot = ax.inset_axes(box, transform=ax.transAxes + past_others)
     bar = ax.figure.colorbar(artist, cax=slot, **options)
     bar.set_label(label, size="small", **plain([label]))
-    slot.tick_params(labelsize="small", length=2, width=0.5)
+    slot.tick_params(which="both", labelsize="small", length=2, width=0.5)
     slot.spines["outline"].set(linewidth=0.5, edgecolor=FAINT)
     return bar
 

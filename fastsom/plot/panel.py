@@ -15,6 +15,7 @@ from fastsom.plot import geometry, palette
 from fastsom.plot.scene import Cells, Items, Scene
 
 _MARKERS = ("circle", "triangle", "square", "diamond")
+_MANY = 3000
 _FONT, _FONT_SIZE = "sans-serif", "12px"
 _BAR: dict[str, Any] = {"width": 12, "padding": 6, "major_tick_line_color": None}
 _SWITCH = """
@@ -40,7 +41,11 @@ class Panel:
             "tools": "pan,wheel_zoom,zoom_in,zoom_out,reset,save",
             "active_scroll": "wheel_zoom",
             "toolbar_location": "left",
-            "lod_threshold": None,
+            # While the view moves, dots are thinned if there are many, and cells never.
+            "lod_threshold": max(_MANY, len(scene.cells.centres) if scene.cells else 0),
+            "lod_factor": 8,
+            "lod_interval": 10_000,
+            "lod_timeout": 200,
         }
         self.plot: Any = figure(**options)
         self.plot.axis.visible = self.plot.grid.visible = False
@@ -67,6 +72,7 @@ class Panel:
         if cells.lattice == "hex":
             r = np.rint(-y / (1.5 * geometry.HEX_SIDE))
             look["source"].data.update(q=np.rint(x - r / 2), r=r)
+            look |= {"line_color": None} if len(x) > _MANY else {}  # outlines only hide seams
             glyphs = self.plot.hex_tile("q", "r", size=geometry.HEX_SIDE, **look)
         elif cells.lattice == "rect":
             look |= {"line_color": None, "dilate": True}
@@ -98,6 +104,7 @@ class Panel:
             look["fill_color"] = self._add_colorbar("label", _scale(items.shading, palette.VALUES))
         size = np.clip((130 if items.are_named else 280) / np.sqrt(len(x) + 1), 3, 8)
         look |= {"line_color": palette.INK if size > 5 else None, "line_width": 0.4, "size": size}
+        look["fill_alpha"] = 0.6 if len(x) > _MANY else 1
         source = models.ColumnDataSource(data)
         dots = self.plot.scatter("x", "y", source=source, name="items", **look)
         self.plot.add_tools(_hover(dots, tips + [("label", "@label")] * ("label" in data)))

@@ -113,3 +113,12 @@ def test_vector_formats_get_the_names(kind):
     ax = plot.names(som, som.codebook_, list("abcd"))
     ax.figure.savefig(io.BytesIO(), format=kind, bbox_inches="tight")
     assert [text.get_text() for text in ax.artists[0].texts] == list("abcd")
+
+
+def test_style_may_use_any_of_matplotlibs_aliases():
+    som = flat_map(Grid(2, 2))
+    ax = plot.rows(som, som.codebook_, color="red", lw=2)
+    assert_array_equal(ax.collections[-1].get_facecolor(), [[1, 0, 0, 1]])
+    assert_array_equal(ax.collections[-1].get_linewidth(), [2])
+    text = written(plot.names(som, som.codebook_, list("abcd"), fontsize=11, family="serif"))[0]
+    assert (text.get_fontsize(), text.get_fontfamily()) == (11, ["serif"])
