@@ -2,8 +2,8 @@
 
 A squared distance is ``|x|^2 + |c|^2 - 2 x.c``, with an error of `slack` times the first two terms.
 Rows are a `csr` as in `fastsom.kernels.sparse`, whose ``indices`` are empty if rows are dense.
-`nodes` is the codebook in either order, its squared lengths, whether the metric is Tanimoto, and a
-dense row of zeros as scratch.
+`nodes` is the codebook in either order, its squared lengths, whether the metric is Tanimoto, a dense
+row of zeros as scratch, and the lengths again as the products' type, padded with infinity.
 """
 
 import numpy as np
@@ -12,7 +12,18 @@ from fastsom.kernels.distance import TANIMOTO, exact_distance, squared_length, t
 from fastsom.kernels.jit import inner, inner_any_order, kernel
 from fastsom.kernels.pulls import weigh
 from fastsom.kernels.sparse import scatter
-from fastsom.kernels.vector import LANES, first_lane, lanes_within, least, load, minimum, splat
+from fastsom.kernels.vector import (
+    LANES,
+    first_lane,
+    lanes_within,
+    least,
+    load,
+    maximum,
+    minimum,
+    splat,
+    store,
+    where_less,
+)
 
 _ROUNDOFF = 2.0**-53
 _SAFE_LENGTHS = (1e-30, 1e37)  # squared; beyond, float32 products underflow or overflow
@@ -37,7 +48,7 @@ def _dot(csr: tuple, row: int, node: np.ndarray) -> float:
 def _exact(csr: tuple, row: int, nodes: tuple, node: int) -> float:
     """Return the distance of the row's dense form."""
     indptr, indices, data = csr
-    codebook, _, is_tanimoto, x = nodes
+    codebook, _, is_tanimoto, x, _ = nodes
     if len(indices) == 0 and indptr[row] < indptr[row + 1]:
         return exact_distance(data[indptr[row] : indptr[row + 1]], codebook[node], None)
     scatter(csr, row, 1.0, x)
@@ -53,7 +64,7 @@ def _exact(csr: tuple, row: int, nodes: tuple, node: int) -> float:
 @inner
 def _measure(csr: tuple, row: int, length: float, nodes: tuple, node: int) -> tuple[float, float]:
     """Return a distance from float64 products, and how far it may be from the exact one."""
-    codebook, lengths, is_tanimoto, _ = nodes
+    codebook, lengths, is_tanimoto = nodes[:3]
     size = length + lengths[node]
     distance = size - 2 * _dot(csr, row, codebook[node])
     error = 8 * (codebook.shape[1] + 4) * _ROUNDOFF * size + 1e-300
@@ -64,20 +75,33 @@ def _measure(csr: tuple, row: int, length: float, nodes: tuple, node: int) -> tu
 
 @inner
 def _bound_below(scores: np.ndarray, length: float, nodes: tuple, slack: float) -> int:
-    """Turn dot products into lower bounds on distances, and return the node with the least.
-
-    `scores` is padded with infinity to whole vectors.
-    """
-    _, lengths, is_tanimoto, _ = nodes
-    for node in range(len(lengths)):
-        size = length + lengths[node]
-        bound = max(size * (1 - slack) - 2 * scores[node], 0.0)
-        bound = 2 * (1 - slack) * bound / (bound + size) if is_tanimoto else bound
-        scores[node] = bound if _SAFE_LENGTHS[0] < size < _SAFE_LENGTHS[1] else 0.0
-    lowest = load(scores, 0)
-    for at in range(LANES, len(scores), LANES):
-        lowest = minimum(lowest, load(scores, at))
+    """Turn dot products into lower bounds on distances, and return the node with the least."""
+    is_tanimoto, rounded_lengths = nodes[2], nodes[4]
+    number = scores.dtype.type
+    zero, far, share = splat(number(0)), splat(number(np.inf)), splat(number(1 - slack))
+    lowest, own = far, splat(number(min(length, 1e38)))
+    for at in range(0, len(scores), LANES):
+        size, product = own + load(rounded_lengths, at), load(scores, at)
+        bound = maximum(size * share - product - product, zero)
+        if is_tanimoto:
+            bound = share * (bound + bound) / (bound + size)
+        bound = where_less(splat(number(_SAFE_LENGTHS[0])), size, bound, zero)
+        bound = where_less(size, splat(number(_SAFE_LENGTHS[1])), bound, zero)
+        bound = where_less(size, far, bound, far)  # the padding
+        lowest = minimum(lowest, bound)
+        store(scores, at, bound)
     return _next_within(scores, 0, least(lowest))
+
+
+@inner
+def _estimate(
+    score: float, length: float, nodes: tuple, node: int, slack: float
+) -> tuple[float, float]:
+    """Return the distance behind a lower bound and its error; infinite unless it is small."""
+    size = length + nodes[1][node]
+    error = slack * size
+    is_safe = _SAFE_LENGTHS[0] < size < _SAFE_LENGTHS[1] and not nodes[2]
+    return score + error, error if is_safe and score > 100 * error else np.inf
 
 
 @inner
@@ -89,6 +113,13 @@ def _next_within(scores: np.ndarray, start: int, limit: float) -> int:
         if lanes:
             return max(start, at) + first_lane(lanes)
     return len(scores)
+
+
+@inner
+def _is_alone(scores: np.ndarray, node: int, limit: float) -> bool:
+    return _next_within(scores, 0, limit) == node and _next_within(scores, node + 1, limit) == len(
+        scores
+    )
 
 
 @kernel
@@ -111,6 +142,10 @@ def rank_by_products(
         row, scores = rows[at], products[at]
         length, found = squared_length(csr[2][csr[0][row] : csr[0][row + 1]]), nearest[row]
         node, resume, n_ranked, limit = _bound_below(scores, length, nodes, slack), 0, 0, 1e308
+        distance, error = _estimate(scores[node], length, nodes, node, slack)
+        if k == 1 and error < np.inf and _is_alone(scores, node, distance + error):
+            found[0], out[row] = node, distance
+            continue
         while node < len(nodes[1]):
             distance, error = _measure(csr, row, length, nodes, node)
             place = n_ranked
@@ -168,6 +203,15 @@ def _without_row(distance: float, share: float, is_unit: bool) -> float:
     return 2 - 2 * (cosine - share) / np.sqrt(remainder) if remainder > _LEAST_REMAINDER else np.inf
 
 
+@inner
+def _share(past: tuple, pulls: np.ndarray, row: int, node: int) -> float:
+    weights, node_cells, _, _, gains = past
+    share = 0.0
+    for epoch in range(len(gains)):
+        share += gains[epoch, node] * pulls[epoch, node_cells[node]]
+    return weights[row] * share
+
+
 @kernel
 def win_without_self(
     csr: tuple,
@@ -190,36 +234,39 @@ def win_without_self(
     rows' winners, the table of pulls, and the share of each node that a pull of 1 still makes up.
     Leaving a row out never brings a node nearer, so plain distances are lower bounds.
     """
-    weights, node_cells, past_winners, tables, gains = past
+    _, node_cells, past_winners, tables, gains = past
     lengths = nodes[1]
     for at in range(len(rows)):
         row, scores = rows[at], products[at]
         length = squared_length(csr[2][csr[0][row] : csr[0][row + 1]])
         for epoch in range(len(gains)):
             weigh(tables[epoch], window, walker, node_cells[past_winners[epoch, row]], pulls[epoch])
-        winner = plain = _bound_below(scores, length, nodes, slack)
-        limit, lowest = 2 * _SAFE_LENGTHS[1], np.inf
-        # The first sweep bounds the winner's distance from above; the second measures.
-        for is_measuring in range(2):
-            node = _next_within(scores, 0, limit) if is_measuring else plain
-            resume = node + 1 if is_measuring else 0
-            while node < len(lengths):
-                share = 0.0
-                for epoch in range(len(gains)):
-                    share += weights[row] * gains[epoch, node] * pulls[epoch, node_cells[node]]
-                size = length + lengths[node]
-                is_bounded = share < 0.9 and _SAFE_LENGTHS[0] < size < _SAFE_LENGTHS[1]
-                if not is_measuring and is_bounded:
-                    highest = min(scores[node] + 2 * slack * size, 4.0 if is_unit else np.inf)
-                    limit = min(limit, _without_row(highest, share, is_unit) + slack * size)
-                elif is_measuring and not (
-                    is_bounded and _without_row(scores[node], share, is_unit) > limit
-                ):
-                    distance = _without_row(
-                        _measure(csr, row, length, nodes, node)[0], share, is_unit
-                    )
-                    if distance < lowest:
-                        winner, lowest = node, distance
-                node = _next_within(scores, resume, limit)
-                resume = node + 1
-        winners[row], out[row] = winner, _measure(csr, row, length, nodes, winner)[0]
+        winner = node = _bound_below(scores, length, nodes, slack)
+
+        # Raise the bounds of the nodes that may win, and find a limit within which one does.
+        limit, resume, plain, first_node = 2 * _SAFE_LENGTHS[1], 0, np.inf, node
+        while node < len(lengths):
+            share = _share(past, pulls, row, node)
+            distance, error = _estimate(scores[node], length, nodes, node, slack)
+            if share < 0.9 and error < np.inf:
+                highest = _without_row(
+                    min(distance + error, 4.0 if is_unit else np.inf), share, is_unit
+                )
+                scores[node] = _without_row(scores[node], share, is_unit) - error / 4
+                if highest + error < limit:
+                    winner, limit, plain = node, highest + error, distance
+            node = _next_within(scores, resume, limit)
+            node = _next_within(scores, node + 1, limit) if node == first_node else node
+            resume = node + 1
+        if plain < np.inf and _is_alone(scores, winner, limit):
+            winners[row], out[row] = winner, plain
+            continue
+
+        node, lowest = _next_within(scores, 0, limit), np.inf
+        while node < len(lengths):
+            distance = _measure(csr, row, length, nodes, node)[0]
+            without = _without_row(distance, _share(past, pulls, row, node), is_unit)
+            if without < lowest or (lowest == np.inf and (distance < plain or plain == np.inf)):
+                winner, lowest, plain = node, without, distance
+            node = _next_within(scores, node + 1, limit)
+        winners[row], out[row] = winner, plain

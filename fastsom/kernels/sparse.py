@@ -1,67 +1,64 @@
 """Sparse rows against a codebook stored by feature, so that a non-zero is one pass over the nodes.
 
 A `csr` is a matrix's ``indptr``, ``indices`` and ``data``. `columns` is the transposed codebook,
-(n_features, n_nodes).
+(n_features, n_nodes), with its nodes padded to whole panels.
 """
 
 import numpy as np
 
-from fastsom.kernels.jit import inner, inner_any_order, kernel
+from fastsom.kernels.jit import ZERO, inner, kernel
+from fastsom.kernels.vector import LANES, Vector, fma, load, prefetch, splat, store
+
+PANEL = 2 * LANES  # nodes that are summed together, in registers
+_LOOK_AHEAD = 8  # features
 
 
-@inner_any_order
-def combine_rows(csr: tuple, row: int, matrix: np.ndarray, first: int, out: np.ndarray) -> None:
-    """Write a sparse row times the columns of `matrix` from `first` on."""
+@inner
+def combine(csr: tuple, row: int, matrix: np.ndarray, first: int) -> tuple[Vector, Vector]:
+    """Return a sparse row times the panel of `matrix` that starts at column `first`."""
     indptr, indices, data = csr
-    for column in range(len(out)):
-        out[column] = 0
-    at, end, start = indptr[row] + 0, indptr[row + 1] + 0, np.uintp(first)
-    while at + 4 <= end:  # four at a time, since each pass also reads and writes `out`
-        a, b = matrix[np.uintp(indices[at])], matrix[np.uintp(indices[at + 1])]
-        c, d = matrix[np.uintp(indices[at + 2])], matrix[np.uintp(indices[at + 3])]
-        p, q, r, s = data[at], data[at + 1], data[at + 2], data[at + 3]
-        for column in range(len(out)):
-            i = start + np.uintp(column)
-            out[column] += p * a[i] + q * b[i] + r * c[i] + s * d[i]
-        at += 4
-    while at < end:
-        a, p = matrix[np.uintp(indices[at])], data[at]
-        for column in range(len(out)):
-            out[column] += p * a[start + np.uintp(column)]
-        at += 1
+    low = high = splat(matrix.dtype.type(0))
+    for at in range(indptr[row], indptr[row + 1]):
+        value = splat(matrix.dtype.type(data[np.uintp(at)]))
+        start = indices[np.uintp(at)] * matrix.shape[1] + first
+        low, high = (
+            fma(value, load(matrix, start), low),
+            fma(value, load(matrix, start + LANES), high),
+        )
+    return low, high
 
 
 @kernel
 def multiply(
-    csr: tuple, rows: np.ndarray, columns: np.ndarray, panel: int, out: np.ndarray
+    csr: tuple, rows: np.ndarray, columns: np.ndarray, out: np.ndarray, start: int, stop: int
 ) -> None:
-    """Write the dot products of `rows` with all nodes, a `panel` of nodes at a time."""
-    for first in range(0, columns.shape[1], panel):
-        last = min(first + panel, columns.shape[1])
+    """Write the dot products of `rows` with the panels from `start` to `stop`."""
+    for first in range(start * PANEL, stop * PANEL, PANEL):
         for at in range(len(rows)):
-            combine_rows(csr, rows[at], columns, first, out[at, first:last])
+            low, high = combine(csr, rows[at], columns, first)
+            store(out, at * out.shape[1] + first, low)
+            store(out, at * out.shape[1] + first + LANES, high)
 
 
 @kernel
 def mix_into(
-    sums_by_feature: tuple,
-    mixing: np.ndarray,
-    keeps: np.ndarray,
-    columns: np.ndarray,
-    first: int,
-    scratch: np.ndarray,
-    lengths: np.ndarray,
+    sums_by_feature: tuple, mixing: np.ndarray, keeps: np.ndarray, columns: np.ndarray
 ) -> None:
-    """Set the nodes from `first` on to `keeps` of themselves plus the sums times `mixing`.
-
-    `lengths` starts as zeros, and gets their squared lengths.
-    """
-    for feature in range(len(columns)):
-        combine_rows(sums_by_feature, feature, mixing, 0, scratch)
-        nodes = columns[feature, first:]
-        for node in range(len(scratch)):
-            nodes[node] = value = keeps[node] * nodes[node] + scratch[node]
-            lengths[node] += value * value
+    """Set the nodes to `keeps` of themselves plus the sums times `mixing`, (n_panels, ., PANEL)."""
+    stride = columns.shape[1]
+    for panel in range(len(mixing)):
+        weights, first = mixing[panel], panel * PANEL
+        for feature in range(len(columns)):
+            at = feature * stride + first
+            for part in range(0, PANEL, 64 // columns.itemsize):
+                prefetch(columns, at + _LOOK_AHEAD * stride + part)
+            low, high = combine(sums_by_feature, feature, weights, ZERO)
+            store(columns, at, fma(load(keeps, first), load(columns, at), low))
+            store(
+                columns,
+                at + LANES,
+                fma(load(keeps, first + LANES), load(columns, at + LANES), high),
+            )
 
 
 @kernel
@@ -92,9 +89,9 @@ def measure_columns(
 @kernel
 def transpose(source: np.ndarray, out: np.ndarray, start: int, stop: int) -> None:
     """Copy rows of `source` to columns of `out`, in strips that stay in the cache."""
-    for first in range(start, stop, 16):
-        for column in range(source.shape[1]):
-            for row in range(first, min(first + 16, stop)):
+    for first in range(start, stop, 32):
+        for column in range(min(source.shape[1], len(out))):
+            for row in range(first, min(first + 32, stop)):
                 out[column, np.uintp(row)] = source[np.uintp(row), column]
 
 

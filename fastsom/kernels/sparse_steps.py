@@ -7,9 +7,10 @@ changes one number, so a step costs the row's non-zeros times the nodes, not the
 import numpy as np
 
 from fastsom.kernels.distance import TANIMOTO, exact_distance, reported, squared_length, tanimoto
-from fastsom.kernels.jit import ZERO, inner, kernel
+from fastsom.kernels.jit import inner, kernel
 from fastsom.kernels.pulls import weigh
-from fastsom.kernels.sparse import combine_rows, scatter
+from fastsom.kernels.sparse import PANEL, combine, scatter
+from fastsom.kernels.vector import LANES, store
 
 _CLOSE_CALL = 1e-13  # of the squared lengths
 _LEAST_SCALE = 1e-140  # a column of the largest values stays finite
@@ -22,7 +23,7 @@ def _choose(
     """Return the winner and its distance, from the dot products."""
     columns, scales, lengths, dots, distances, x, dense_node = state[:7]
     winner, limit = 0, np.inf
-    for node in range(len(dots)):
+    for node in range(len(scales)):
         dots[node] *= scales[node]
         size = length + lengths[node]
         distance, error = max(size - 2 * dots[node], 0.0), _CLOSE_CALL * size
@@ -32,13 +33,13 @@ def _choose(
         if distance + error < limit:
             winner, limit = node, distance + error
     n_close = 0
-    for node in range(len(dots)):
+    for node in range(len(scales)):
         n_close += distances[node] <= limit
     if n_close == 1:
         return winner, (distances[winner] + limit) / 2
     lowest = np.inf
     scatter(csr, row, 1.0, x)
-    for node in range(len(dots)):
+    for node in range(len(scales)):
         if distances[node] <= limit:
             for feature in range(len(x)):
                 dense_node[feature] = scales[node] * columns[feature, node]
@@ -83,7 +84,10 @@ def train_sparse_steps(
     error = 0.0
     for row in rows:
         length = squared_length(data[indptr[row] : indptr[row + 1]])
-        combine_rows(csr, row, columns, ZERO, dots)
+        for first in range(0, columns.shape[1], PANEL):
+            low, high = combine(csr, row, columns, first)
+            store(dots, first, low)
+            store(dots, first + LANES, high)
         winner, distance = _choose(csr, row, length, state, is_tanimoto)
         weight = 1.0 if weights is None else weights[row]
         error += weight * (distance if is_tanimoto else reported(distance, is_unit))

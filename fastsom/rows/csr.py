@@ -38,11 +38,15 @@ class SparseRows(Rows):
         return self.search(codebook, k, rows)[0]
 
     def search(
-        self, codebook: np.ndarray, k: int, rows: np.ndarray | None
+        self,
+        codebook: np.ndarray,
+        k: int,
+        rows: np.ndarray | None,
+        columns: np.ndarray | None = None,
     ) -> tuple[np.ndarray, np.ndarray]:
-        """Return `nearest` and the winners' squared distances."""
+        """Return `nearest` and the winners' squared distances. For `columns`, see `ProductSearch`."""
         found, distances = np.full((len(self), k), -1, np.int32), np.zeros(len(self))
-        search = ProductSearch(self.values, self.is_tanimoto, self.workers, codebook)
+        search = ProductSearch(self.values, self.is_tanimoto, self.workers, codebook, columns)
         search.nearest(self.placeable if rows is None else rows, found, distances)
         return found, distances
 

@@ -9,13 +9,13 @@ from scipy import sparse
 
 from fastsom.kernels.jit import frozen
 from fastsom.kernels.products import measure_sparse_pairs, rank_by_products, win_without_self
-from fastsom.kernels.sparse import measure_columns, multiply, transpose
+from fastsom.kernels.sparse import PANEL, measure_columns, multiply, transpose
 from fastsom.kernels.unit import measure_lengths
-from fastsom.kernels.vector import LANES
+from fastsom.kernels.vector import aligned_empty
 from fastsom.parallel import Workers, serial_blas
 
-_BLOCK_VALUES = 2**21  # products that a thread holds at a time
-_PANEL = 128  # nodes; their part of the frequent features stays in the cache
+_BLOCK_VALUES = 2**21  # products that are held at a time, or half a codebook if that is more
+_DENSE_ROWS = 256
 FEATURE_CHUNK = 1024  # fixed, so that sums over features do not depend on the thread count
 
 
@@ -25,11 +25,15 @@ def csr_arrays(X: sparse.csr_array) -> tuple[np.ndarray, np.ndarray, np.ndarray]
     return frozen(indptr), frozen(indices), frozen(X.data)
 
 
-def transposed(matrix: np.ndarray, workers: Workers) -> np.ndarray:
-    """Return the C-ordered transpose, which is a view of a matrix in Fortran order."""
-    if matrix.flags.f_contiguous:
-        return matrix.T
-    out = np.empty(matrix.shape[::-1], matrix.dtype)
+def blank_columns(n_features: int, n_nodes: int, dtype: np.dtype) -> np.ndarray:
+    """Return room for a transposed codebook whose nodes are padded with zeros to whole panels."""
+    columns = aligned_empty((n_features, -(-n_nodes // PANEL) * PANEL), dtype)
+    columns[:, n_nodes:] = 0
+    return columns
+
+
+def copy_transposed(matrix: np.ndarray, out: np.ndarray, workers: Workers) -> np.ndarray:
+    """Write the transpose to `out` and return that. Either may have padding in its rows."""
     workers.run(partial(transpose, frozen(matrix), out), len(matrix), 2 * matrix.shape[1])
     return out
 
@@ -52,25 +56,39 @@ def sum_over_features(
     return parts.sum(axis=0)
 
 
-def squared_lengths(codebook: np.ndarray, workers: Workers) -> np.ndarray:
-    """Return each node's squared length, from a codebook in either order."""
-    if not codebook.flags.c_contiguous:
-        return sum_over_features(
-            partial(measure_columns, codebook.T, None), codebook.T.shape, workers
-        )
-    out = np.empty(len(codebook))
-    workers.run(partial(measure_lengths, frozen(codebook), out), len(out), 0.3 * codebook.shape[1])
-    return out
+def squared_column_lengths(columns: np.ndarray, workers: Workers) -> np.ndarray:
+    """Return the squared length of each node of a transposed codebook."""
+    return sum_over_features(partial(measure_columns, columns, None), columns.shape, workers)
 
 
 class ProductSearch:
-    """The rows `X` against one codebook, in C or Fortran order."""
+    """The rows `X` against one codebook, which is a view of `columns` if those are given."""
 
-    def __init__(self, X: Any, is_tanimoto: bool, workers: Workers, codebook: np.ndarray) -> None:
-        self._X, self._is_tanimoto, self._workers = X, is_tanimoto, workers
-        self._codebook = codebook.astype(np.result_type(X.dtype, codebook), copy=False).view()
-        self._codebook.flags.writeable = False
-        self._lengths = squared_lengths(self._codebook, workers)
+    def __init__(
+        self,
+        X: Any,
+        is_tanimoto: bool,
+        workers: Workers,
+        codebook: np.ndarray,
+        columns: np.ndarray | None = None,
+    ) -> None:
+        self._X, self._is_tanimoto, self._workers, self._columns = X, is_tanimoto, workers, columns
+        n_nodes, dtype = len(codebook), np.result_type(X.dtype, codebook)
+        if columns is None:
+            self._codebook, self._lengths = (
+                frozen(codebook.astype(dtype, copy=False)),
+                np.empty(n_nodes),
+            )
+            workers.run(
+                partial(measure_lengths, self._codebook, self._lengths), n_nodes, X.shape[1] / 3
+            )
+        else:
+            self._codebook, self._lengths = (
+                codebook,
+                squared_column_lengths(columns, workers)[:n_nodes],
+            )
+        self._rounded_lengths = np.full(-(-n_nodes // PANEL) * PANEL, np.inf, dtype)
+        self._rounded_lengths[:n_nodes] = np.minimum(self._lengths, 1e38)
         if sparse.issparse(X):
             self._csr, n_terms = csr_arrays(X), np.diff(X.indptr).max()
         else:
@@ -78,7 +96,7 @@ class ProductSearch:
             self._csr = frozen(indptr), frozen(np.empty(0, np.int32)), frozen(X).reshape(-1)
             n_terms = X.shape[1]
         # The products' rounding, and that of the float64 lengths.
-        self._slack = (n_terms + 8) * float(np.finfo(self._codebook.dtype).eps) + X.shape[
+        self._slack = (n_terms / 2 + 8) * float(np.finfo(self._codebook.dtype).eps) + X.shape[
             1
         ] * 2.0**-50
 
@@ -103,36 +121,51 @@ class ProductSearch:
         measure_sparse_pairs(self._csr, first, self._nodes(), nodes, out)
 
     def _nodes(self) -> tuple:
-        return self._codebook, self._lengths, self._is_tanimoto, np.zeros(self._X.shape[1])
+        return (
+            self._codebook,
+            self._lengths,
+            self._is_tanimoto,
+            np.zeros(self._X.shape[1]),
+            self._rounded_lengths,
+        )
 
     def _in_blocks(
         self, choose: Callable[..., None], rows: np.ndarray, make_rest: Callable[[], tuple]
     ) -> None:
         """Pass the products of each block of `rows` to a kernel, with new further arguments."""
-        X, codebook, n_nodes = self._X, self._codebook, len(self._codebook)
-        n_values, block_size = len(self._csr[2]), max(1, _BLOCK_VALUES // n_nodes)
-        # For a few rows, transposing the codebook costs more than measuring every node.
-        is_few = sparse.issparse(X) and codebook.flags.c_contiguous and 4 * n_values < X.shape[1]
-        columns = (
-            frozen(transposed(codebook, self._workers))
-            if sparse.issparse(X) and not is_few
-            else None
-        )
+        n_columns = len(self._rounded_lengths)
+        block_size = max(_BLOCK_VALUES, self._codebook.size // 2) // n_columns + 1
+        products = aligned_empty((min(block_size, len(rows)), n_columns), self._codebook.dtype)
 
-        def task(start: int, stop: int) -> None:
-            shape = min(block_size, stop - start), -(-n_nodes // LANES) * LANES
-            products = np.empty(shape, codebook.dtype)
-            products[:, n_nodes:] = np.inf
-            for first in range(start, stop, block_size):
-                block = rows[first : min(first + block_size, stop)]
-                if is_few:
-                    products[:, :n_nodes] = np.inf  # bounds every distance by 0
-                elif columns is not None:
-                    multiply(self._csr, block, columns, _PANEL, products)
-                else:
-                    with np.errstate(all="ignore"):  # the kernels do not trust what overflowed
-                        np.matmul(X[block], codebook.T, out=products[: len(block), :n_nodes])
-                choose(self._csr, block, self._nodes(), self._slack, products, *make_rest())
+        def task(block: np.ndarray, start: int, stop: int) -> None:
+            data = self._csr, block[start:stop], self._nodes(), self._slack, products[start:stop]
+            choose(*data, *make_rest())
 
-        with serial_blas():
-            self._workers.run(task, len(rows), n_nodes * (1 + 0.05 * n_values / X.shape[0]))
+        for first in range(0, len(rows), block_size):
+            block = rows[first : first + block_size]
+            self._multiply(block, products)
+            self._workers.run(partial(task, block), len(block), 100 + n_columns)
+
+    def _multiply(self, rows: np.ndarray, products: np.ndarray) -> None:
+        X, codebook, workers = self._X, self._codebook, self._workers
+        n_nodes, row_cost = len(codebook), len(self._csr[2]) / X.shape[0]
+
+        def multiply_dense(start: int, stop: int) -> None:
+            with np.errstate(all="ignore"):  # the kernels do not trust what overflowed
+                for first in range(start * _DENSE_ROWS, stop * _DENSE_ROWS, _DENSE_ROWS):
+                    block = X[rows[first : first + _DENSE_ROWS]]
+                    np.matmul(block, codebook.T, out=products[first : first + len(block), :n_nodes])
+
+        if not sparse.issparse(X):
+            with serial_blas():
+                workers.run(
+                    multiply_dense, -(-len(rows) // _DENSE_ROWS), _DENSE_ROWS * codebook.size / 40
+                )
+        elif self._columns is None and 4 * len(self._csr[2]) < X.shape[1]:
+            products[:] = np.inf  # so few rows measure every node sooner than it is transposed
+        else:
+            if self._columns is None:
+                blank = blank_columns(X.shape[1], n_nodes, codebook.dtype)
+                self._columns = copy_transposed(codebook, blank, workers)
+            task = partial(multiply, self._csr, rows, self._columns, products)
+            workers.run(task, products.shape[1] // PANEL, len(rows) * (10 + 3 * row_cost))

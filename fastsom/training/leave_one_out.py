@@ -46,7 +46,7 @@ class LeaveOneOut:
         """Return each row's winner, and its plain squared distance."""
         rows, pulls = self._nodes.rows, self._pulls
         codebook = self._nodes.values.astype(rows.dtype, copy=False)
-        search = ProductSearch(rows.values, False, rows.workers, codebook)
+        search = ProductSearch(rows.values, False, rows.workers, codebook, self._nodes.columns)
         found, distances = np.full(len(rows), -1, np.int32), np.zeros(len(rows))
         if not self._epochs:
             search.nearest(rows.placeable, found.reshape(-1, 1), distances)

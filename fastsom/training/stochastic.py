@@ -13,8 +13,8 @@ from fastsom.kernels.sparse_steps import train_sparse_steps
 from fastsom.kernels.stochastic import read_tiles, train_steps
 from fastsom.kernels.vector import LANES, aligned_empty
 from fastsom.rows import SparseRows
-from fastsom.search.products import csr_arrays, squared_lengths
-from fastsom.training.nodes import Nodes
+from fastsom.search.products import csr_arrays, squared_column_lengths
+from fastsom.training.nodes import NodeColumns, Nodes
 from fastsom.training.pulls import Pulls
 from fastsom.training.rule import Rule
 
@@ -148,18 +148,20 @@ class _DenseSteps(_Steps):
 
 
 class _SparseSteps(_Steps):
+    _nodes: NodeColumns
+
     def _prepare(self) -> None:
         rows, values, pulls = self._nodes.rows, self._nodes.values, self._pulls
         self._csr, self.width = csr_arrays(rows.values), 20 + 4 * rows.values.nnz // len(rows)
-        self._scales, self._lengths = np.ones(len(values)), squared_lengths(values, rows.workers)
+        self._scales, self._lengths = np.ones(len(values)), self._squared_lengths()
         scratch = (
-            *np.empty((2, len(values))),
+            *np.empty((2, self._nodes.columns.shape[1])),
             *np.zeros((2, rows.n_features)),
             pulls.blank(1, self.dtype)[0],
         )
         metric = rows.metric.is_unit, rows.metric.name == "tanimoto"
         self._state = (
-            values.T,
+            self._nodes.columns,
             self._scales,
             self._lengths,
             *scratch,
@@ -180,11 +182,12 @@ class _SparseSteps(_Steps):
         return train_sparse_steps(self._csr, weights, rows, rate, table, self._walker, self._state)
 
     def write_back(self) -> None:
-        self._nodes.values *= self._scales[:, None]
-        self._scales[:], self._lengths[:] = (
-            1,
-            squared_lengths(self._nodes.values, self._nodes.rows.workers),
-        )
+        self._nodes.scale(self._scales)
+        self._scales[:], self._lengths[:] = 1, self._squared_lengths()
+
+    def _squared_lengths(self) -> np.ndarray:
+        nodes = self._nodes
+        return squared_column_lengths(nodes.columns, nodes.rows.workers)[: len(nodes.values)]
 
 
 class _ScipySteps(_Steps):
