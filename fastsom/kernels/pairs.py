@@ -1,0 +1,134 @@
+"""Squared distances between all pairs of two sets of rows, and the order that they give.
+
+A *quick* distance is ``|x|^2 + |c|^2 - 2 x.c`` in float64. Where that cancels to less than
+`CANCELLED` of its first two terms, the pair is measured by its differences instead.
+A `csr` is as in `fastsom.kernels.sparse`, with float64 data.
+"""
+
+import numpy as np
+
+from fastsom.kernels.distance import exact_distance, squared_length
+from fastsom.kernels.jit import inner, kernel
+
+CANCELLED = 1e-3
+
+
+@inner
+def _from_products(scores: np.ndarray, length: float, lengths: np.ndarray) -> bool:
+    """Turn products into quick distances, or -1 where they cancel. Return whether any does."""
+    n_cancelled = 0
+    for other in range(len(scores)):
+        size = length + lengths[other]
+        distance = size - 2 * scores[other]
+        n_cancelled += distance < CANCELLED * size
+        scores[other] = -1.0 if distance < CANCELLED * size else distance
+    return n_cancelled > 0
+
+
+@kernel
+def finish_dense(
+    X: np.ndarray, others: np.ndarray, own: np.ndarray, lengths: np.ndarray, products: np.ndarray
+) -> None:
+    """Turn `products` into distances. They and the squared lengths may be about any centre."""
+    for row in range(len(X)):
+        scores = products[row]
+        if _from_products(scores, own[row], lengths):
+            for other in range(len(scores)):
+                if scores[other] < 0:
+                    scores[other] = exact_distance(X[row], others[other], None)
+
+
+@inner
+def _exact_sparse(csr: tuple, row: int, others: tuple, other: int) -> float:
+    """Return `exact_distance` of two rows' dense forms."""
+    a, a_end, b, b_end = csr[0][row], csr[0][row + 1], others[0][other], others[0][other + 1]
+    total = 0.0
+    while a < a_end or b < b_end:
+        has_a = b == b_end or (a < a_end and csr[1][a] <= others[1][b])
+        has_b = a == a_end or (b < b_end and others[1][b] <= csr[1][a])
+        difference = (csr[2][a] if has_a else 0.0) - (others[2][b] if has_b else 0.0)
+        total += difference * difference
+        a, b = a + has_a, b + has_b
+    return total
+
+
+@kernel
+def measure_listed(
+    csr: tuple, first: int, others: tuple, pairs: np.ndarray, out: np.ndarray
+) -> None:
+    """Write the exact distances from the rows from `first` on to their `pairs` among `others`."""
+    for at in range(len(pairs)):
+        for column in range(pairs.shape[1]):
+            out[at, column] = _exact_sparse(csr, first + at, others, pairs[at, column] + 0)
+
+
+@kernel
+def measure_sparse(
+    csr: tuple, first: int, others: tuple, by_feature: tuple, lengths: np.ndarray, out: np.ndarray
+) -> None:
+    """Write the distances from the rows from `first` on to all `others`, given their transpose."""
+    (indptr, indices, data), (starts, owners, values) = csr, by_feature
+    for row in range(first, first + len(out)):
+        scores = out[row - first]
+        for other in range(len(scores)):
+            scores[other] = 0
+        for entry in range(indptr[row], indptr[row + 1]):
+            value, feature = data[entry], indices[entry]
+            for at in range(np.uintp(starts[feature]), np.uintp(starts[feature + 1])):
+                scores[np.uintp(owners[at])] += value * values[at]
+        if _from_products(scores, squared_length(data[indptr[row] : indptr[row + 1]]), lengths):
+            for other in range(len(scores)):
+                if scores[other] < 0:
+                    scores[other] = _exact_sparse(csr, row, others, other)
+
+
+@kernel
+def select_sparse(
+    csr: tuple,
+    first: int,
+    others: tuple,
+    tolerance: float,
+    scores: np.ndarray,
+    nearest: np.ndarray,
+    distances: np.ndarray,
+) -> None:
+    """Write each row's `nearest` others and their `distances`, from its quick `scores`.
+
+    Two that are within a factor of `tolerance` are ordered by their exact distances.
+    """
+    k = nearest.shape[1]
+    for at in range(len(scores)):
+        found, least, limit = nearest[at], distances[at], np.inf
+        for other in range(scores.shape[1]):
+            distance = scores[at, other]
+            if distance >= limit:
+                continue
+            place, exact = min(other, k), -1.0
+            while place > 0 and distance < least[place - 1] * tolerance:
+                rival = found[place - 1]
+                if distance * tolerance >= least[place - 1]:
+                    exact = _exact_sparse(csr, first + at, others, other) if exact < 0 else exact
+                    if _exact_sparse(csr, first + at, others, rival + 0) <= exact:
+                        break
+                if place < k:
+                    found[place], least[place] = rival, least[place - 1]
+                place -= 1
+            if place < k:
+                found[place], least[place] = other, distance
+            if other + 1 >= k:
+                limit = least[k - 1] * tolerance
+
+
+@kernel
+def count_nearer(distances: np.ndarray, targets: np.ndarray, out: np.ndarray) -> None:
+    """Count the entries of each row that come before each of its `targets`; the lower on a tie."""
+    for row in range(len(distances)):
+        for column in range(targets.shape[1]):
+            target, count = targets[row, column], 0
+            lower, higher = distances[row, :target], distances[row, target:]
+            distance = higher[0]
+            for at in range(len(lower)):
+                count += lower[at] <= distance
+            for at in range(len(higher)):
+                count += higher[at] < distance
+            out[row, column] = count

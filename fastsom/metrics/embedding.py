@@ -1,0 +1,148 @@
+"""How well an embedding keeps the data's neighbours."""
+
+from collections.abc import Callable
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.base import BaseEstimator
+from sklearn.utils.validation import check_array
+
+from fastsom.neighbors import PRECOMPUTED, Space, check_metric, make_space
+from fastsom.parallel import Workers
+from fastsom.rows import Metric
+from fastsom.validation import check_rows, check_values
+
+
+def neighbors_kept(
+    X: ArrayLike,
+    Y: ArrayLike,
+    n_neighbors: int = 10,
+    *,
+    metric: str | Callable[..., float] = "euclidean",
+    metric_params: dict[str, Any] | None = None,
+    n_jobs: int | None = None,
+) -> float:
+    """Return the share of each row's nearest neighbours in `X` that are also its nearest in `Y`.
+
+    Of equally near rows, the lowest comes first.
+
+    Parameters
+    ----------
+    X : array-like or sparse matrix, shape (n_samples, n_features)
+    Y : array-like, shape (n_samples, n_components)
+        The embedding, in which distances are Euclidean. Rows with NaN are left out.
+    n_neighbors : int, default=10
+    metric : str or callable, default="euclidean"
+        The distance in `X`: any of `SOM`, or "precomputed". Sparse `X` takes "euclidean" and
+        "cosine".
+    metric_params : dict, optional
+    n_jobs : int, optional
+        As for `SOM`.
+
+    Returns
+    -------
+    float
+        From 0 to 1; higher is better.
+    """
+    data, layout = _spaces(X, Y, metric, metric_params, n_jobs)
+    _check_count(n_neighbors, len(data) - 1, "fewer than the", len(data))
+    return shared_neighbors(data.graph(n_neighbors).rows, layout.graph(n_neighbors).rows)
+
+
+def trustworthiness(
+    X: ArrayLike,
+    Y: ArrayLike,
+    n_neighbors: int = 5,
+    *,
+    metric: str | Callable[..., float] = "euclidean",
+    metric_params: dict[str, Any] | None = None,
+    n_jobs: int | None = None,
+) -> float:
+    """Return how far the neighbours that `Y` shows can be trusted, as scikit-learn defines it.
+
+    Each of a row's neighbours in `Y` costs as many places as it lies past `n_neighbors` in `X`.
+
+    Parameters
+    ----------
+    X, Y, metric, metric_params, n_jobs
+        As for `neighbors_kept`.
+    n_neighbors : int, default=5
+        Less than half of the rows.
+
+    Returns
+    -------
+    float
+        From 0 to 1; higher is better, and a random layout gets about 0.5.
+    """
+    data, layout = _spaces(X, Y, metric, metric_params, n_jobs)
+    return _rank_measure(layout, data, n_neighbors)
+
+
+def continuity(
+    X: ArrayLike,
+    Y: ArrayLike,
+    n_neighbors: int = 5,
+    *,
+    metric: str | Callable[..., float] = "euclidean",
+    metric_params: dict[str, Any] | None = None,
+    n_jobs: int | None = None,
+) -> float:
+    """Return how near `Y` keeps the neighbours of `X`: `trustworthiness` the other way round.
+
+    Parameters
+    ----------
+    X, Y, metric, metric_params, n_jobs
+        As for `neighbors_kept`.
+    n_neighbors : int, default=5
+        Less than half of the rows.
+
+    Returns
+    -------
+    float
+        From 0 to 1; higher is better, and a random layout gets about 0.5.
+    """
+    data, layout = _spaces(X, Y, metric, metric_params, n_jobs)
+    return _rank_measure(data, layout, n_neighbors)
+
+
+def shared_neighbors(first: np.ndarray, second: np.ndarray) -> float:
+    """Return the share of one table of neighbours that is in the same rows of the other."""
+    both = np.sort(np.hstack([first, second]))
+    return int(np.count_nonzero(both[:, 1:] == both[:, :-1])) / first.size
+
+
+def score_ranks(ranks: np.ndarray, n_samples: int) -> float:
+    """Return 1 less the places by which neighbours' `ranks` are too high, over the most."""
+    k = ranks.shape[1]
+    return 1 - 2 * float(np.maximum(ranks - k, 0).mean()) / (2 * n_samples - 3 * k - 1)
+
+
+def _rank_measure(source: Space, judge: Space, k: int) -> float:
+    _check_count(k, (len(source) - 1) // 2, "less than half of the", len(source))
+    return score_ranks(judge.ranks(np.arange(len(source)), source.graph(k).rows), len(source))
+
+
+def _check_count(k: Any, most: int, bound: str, n_samples: int) -> None:
+    if not isinstance(k, Integral) or not 1 <= int(k) <= most:
+        raise ValueError(
+            f"n_neighbors must be an integer of 1 or more and {bound} {n_samples} rows, got {k!r}."
+        )
+
+
+def _spaces(X: Any, Y: Any, name: Any, params: Any, n_jobs: int | None) -> tuple[Space, Space]:
+    """Return the rows that have a position, in the data and in the embedding."""
+    metric, workers = check_metric(name, params), Workers(n_jobs)
+    X, has_gaps = check_rows(BaseEstimator(), X, workers, reset=True)
+    Y = check_array(Y, dtype=np.float64, order="C", ensure_all_finite=False, input_name="Y")
+    if len(Y) != X.shape[0]:
+        raise ValueError(f"Y must have a row for each of the {X.shape[0]} of X, got {len(Y)}.")
+    if check_values(Y, "Y", workers, allow_nan=True):
+        placed = ~np.isnan(Y).any(axis=1)
+        if not placed.any():
+            raise ValueError("Every row of Y holds NaN, so there is nothing to measure.")
+        is_square = metric == PRECOMPUTED and X.shape[1] == len(Y)
+        X, Y = X[np.ix_(placed, placed)] if is_square else X[placed], Y[placed]
+        has_gaps = has_gaps and bool(np.isnan(X).any())
+    return make_space(X, has_gaps, metric, workers), Space(Y, Metric("euclidean"), workers)

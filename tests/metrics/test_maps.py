@@ -1,0 +1,77 @@
+"""The measures of a map, against their definitions."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_array_equal
+from scipy import sparse
+from sklearn.exceptions import NotFittedError
+
+from fastsom import SOM, Grid, metrics
+from tests import naive
+from tests.cases import GRIDS, normal
+
+LINE = SOM.from_codebook([[0.0], [10.0], [20.0]], (1, 3))
+
+
+@pytest.mark.parametrize("sigma", [0.1, 0.7, 1e9])
+@pytest.mark.parametrize("name", GRIDS)
+def test_distortion_weighs_all_nodes(name, sigma):
+    grid, geometry = GRIDS[name].grid, GRIDS[name].geometry
+    X, C, weights = normal(40, 3), normal(len(grid), 3, seed=1), np.arange(40.0)
+    pulls = naive.pulls(geometry, "gaussian", sigma)[naive.winners(X, C)]
+    expected = np.average((pulls * naive.squared_distances(X, C)).sum(axis=1), weights=weights)
+    som = SOM.from_codebook(C, grid)
+    for rows in (X, sparse.csr_array(X)):
+        assert metrics.distortion(som, rows, sigma, weights) == pytest.approx(expected)
+
+
+@pytest.mark.parametrize("name", GRIDS)
+def test_topographic_product_follows_its_definition(name):
+    grid, geometry = GRIDS[name].grid, GRIDS[name].geometry
+    C = normal(len(grid), 3)
+    som, in_data = SOM.from_codebook(C, grid), naive.distance_matrix(C, C)
+    on_grid, logs = np.sqrt(geometry.squared.round(9)), []
+    if np.isinf(on_grid).any():
+        with pytest.raises(ValueError, match="without a path"):
+            metrics.topographic_product(som)
+        return
+    for V, A in zip(in_data, on_grid, strict=True):
+        by_grid, by_data = np.lexsort((V, A))[1:], np.argsort(V)[1:]
+        ratios = V[by_grid] / V[by_data] * A[by_grid] / A[by_data]
+        logs += [np.log(ratios[:k].prod()) / (2 * k) for k in range(1, len(grid))]
+    assert metrics.topographic_product(som) == pytest.approx(np.mean(logs or 0), abs=1e-12)
+
+
+def test_topographic_product_tells_too_few_dimensions_from_too_many():
+    square, grid = np.random.default_rng(0).random((2000, 2)), Grid(6, 6, "hex")
+    assert metrics.topographic_product(SOM.from_codebook(grid.positions, grid)) == pytest.approx(0)
+    assert metrics.topographic_product(SOM((1, 36)).fit(square)) < -0.03
+    assert metrics.topographic_product(SOM((6, 6)).fit(square[:, :1])) > 0.03
+    assert metrics.topographic_product(SOM.from_codebook(np.ones((36, 2)), grid)) == 0
+
+
+def test_rows_without_a_winner_are_left_out():
+    X = np.array([[3], [np.nan], [1], [21], [-2], [18]])
+    assert [list(rows) for rows in metrics.rows_per_node(LINE, X)] == [[2, 4, 0], [], [3, 5]]
+    assert metrics.purity(LINE, X, list("abbcac")) == 4 / 5
+    assert metrics.distortion(LINE, X) == metrics.distortion(LINE, np.delete(X, 1, axis=0))
+
+
+def test_top_features_stand_out_from_the_other_nodes():
+    C = [[0, 7, 30, 0.2], [1, 7, 0, 0], [0, 7, 60, 0]]
+    som = SOM.from_codebook(C, (1, 3))
+    assert_array_equal(metrics.top_features(som, 1), [[3], [0], [2]])
+    assert_array_equal(metrics.top_features(som, 9, standardize=False)[2], [2, 1, 3, 0])
+
+
+def test_bad_input_is_named():
+    with pytest.raises(ValueError, match="sigma must be"):
+        metrics.distortion(LINE, [[0]], 0)
+    with pytest.raises(ValueError, match="one entry for each of the 1 rows"):
+        metrics.purity(LINE, [[0]], [1, 2])
+    with pytest.raises(ValueError, match="No row of X"):
+        metrics.purity(LINE, [[np.nan]], [1])
+    with pytest.raises(ValueError, match="n_features must be"):
+        metrics.top_features(LINE, 0)
+    with pytest.raises(NotFittedError):
+        metrics.topographic_product(SOM())
