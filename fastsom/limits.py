@@ -2,7 +2,7 @@
 
 import numpy as np
 
-MAX_NODES = 2**24  # the search counts nodes in float32
+MAX_NODES = 2**22  # the search counts nodes in float32
 MAX_TABLE_ENTRIES = 2**31  # of a codebook or a neighbour table
 MAX_ROWS = 2**31 - 1
 MAX_MAGNITUDE = 1e150  # squares of differences stay finite in float64

@@ -2,8 +2,8 @@
 
 A squared distance is ``|x|^2 + |c|^2 - 2 x.c``, with an error of `slack` times the first two terms.
 Rows are a `csr` as in `fastsom.kernels.sparse`, whose ``indices`` are empty if rows are dense.
-`nodes` is the codebook in either order, its squared lengths, whether the metric is Tanimoto, a dense
-row of zeros as scratch, and the lengths again as the products' type, padded with infinity.
+`nodes` is the codebook in either order, its squared lengths, whether the metric is Tanimoto, a
+dense row of zeros as scratch, and the lengths again as the products' type, padded with infinity.
 """
 
 import numpy as np

@@ -56,7 +56,10 @@ def sum_by_winner(
             totals[node, feature] = 0
     for at in range(span[0], span[1]):
         row = np.uintp(at)
-        if rows is not None:
+        if rows is None:
+            prefetch(X, at * width + 512)
+            prefetch(X, at * width + 528)
+        else:
             row, ahead = np.uintp(rows[at]), rows[min(at + _LOOK_AHEAD, span[1] - 1)]
             prefetch(winners, rows[min(at + 2 * _LOOK_AHEAD, span[1] - 1)])
             if start <= winners[ahead] < stop:

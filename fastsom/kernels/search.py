@@ -20,6 +20,7 @@ from fastsom.kernels.vector import (
     lane_of,
     lanes_within,
     load,
+    load_across,
     maximum,
     minimum,
     prefetch,
@@ -27,6 +28,7 @@ from fastsom.kernels.vector import (
     splat,
     sqrt,
     store,
+    to_float32,
     where_less,
 )
 
@@ -42,17 +44,26 @@ _INFINITY = np.float32(np.inf)
 
 
 @inner
-def _pack(packing: tuple, metric: int | None, rows: np.ndarray, block: np.ndarray) -> Vector:
+def _pack(
+    packing: tuple, metric: int | None, rows: np.ndarray, starts: np.ndarray, block: np.ndarray
+) -> Vector:
     """Fill `block` with the rows' points, a row to a lane, and return their distances from zero.
 
     Plain Euclidean points are times -2. Others are negated, with 0 for a missing value, and are
     followed by a block of 1 for each observed value.
     """
     source, centre, scale = packing[:3]
-    for lane in range(LANES):
-        x = source[rows[lane]]
-        for feature in range(len(x)):
-            block[feature, lane] = (x[feature] - centre[feature]) * source.dtype.type(scale)
+    width, factor = len(centre), source.dtype.type(scale)
+    for first in range(0, width if width >= 4 else 0, 4):
+        at = min(first, width - 4)
+        a, b, c, d = load_across(source, starts, at)
+        store(block, at * LANES, to_float32((a - broadcast(centre, at)) * splat(factor)))
+        store(block, (at + 1) * LANES, to_float32((b - broadcast(centre, at + 1)) * splat(factor)))
+        store(block, (at + 2) * LANES, to_float32((c - broadcast(centre, at + 2)) * splat(factor)))
+        store(block, (at + 3) * LANES, to_float32((d - broadcast(centre, at + 3)) * splat(factor)))
+    for feature in range(0 if width >= 4 else width):
+        for lane in range(LANES):
+            block[feature, lane] = (source[rows[lane], feature] - centre[feature]) * factor
     norms = zero = splat(np.float32(0))
     for feature in range(len(centre)):
         value = load(block, feature * LANES)
@@ -147,6 +158,17 @@ def two_least(scores: np.ndarray, n_slots: int) -> tuple[Vector, Vector, Vector]
 
 
 @inner
+def _tally(scores: np.ndarray, n_slots: int, limit: Vector) -> Vector:
+    """Add up ``n_slots + slot`` over each lane's scores within its limit: one such gives its slot."""
+    total = zero = splat(np.float32(0))
+    mark = splat(np.float32(n_slots))
+    for at in range(n_slots):
+        total = total + where_less(limit, load(scores, at * LANES), zero, mark)
+        mark = mark + splat(np.float32(1))
+    return total
+
+
+@inner
 def _widen(bound: Vector, norms: Vector, margin: float, trusted: np.float32) -> Vector:
     """Return `bound` plus `margin` times the size of the numbers that went into it."""
     size = norms + maximum(bound, splat(np.float32(0)))
@@ -219,18 +241,20 @@ def search_blocks(
     _, tolerance, distances = exact
     tiles, tile_nodes, tile_rests = tiling
     _, _, children, radii = tree
-    members, block, scores, kept, seeds, stack, stamps, bounds = scratch
+    members, starts, block, scores, kept, seeds, stack, stamps, bounds = scratch
     n_leaves, width, k = len(tile_nodes), source.shape[1], len(bounds)
     margin = 2 * slack / (1 - slack)  # one score may be too low and another too high
     is_squared = metric is None or metric == EUCLIDEAN
     trusted = _TRUSTED if is_squared else np.float32(np.sqrt(_TRUSTED))
-    n_measured, credit = 0, 0
+    half_trusted = trusted / np.float32(2)
+    growth, n_measured, credit = splat(np.float32(1 + 2 * margin)), 0, 0
 
     for first in range(0, len(rows), LANES):
         n_members = min(LANES, len(rows) - first)
         for lane in range(LANES):
-            members[lane] = rows[np.uintp(first + min(lane, n_members - 1))]
-        sizes = norms = _pack(packing, metric, members, block)
+            members[lane] = row = rows[np.uintp(first + min(lane, n_members - 1))]
+            starts[lane] = row * width
+        sizes = norms = _pack(packing, metric, members, starts, block)
         if metric is not None and metric == TANIMOTO:
             # A ratio's error is relative to 1, if its terms are neither cut off nor lost.
             sizes = where_less(
@@ -247,7 +271,11 @@ def search_blocks(
         n_seeds = (
             _list_seeds(members, nearest, tree, first, stamps, seeds) if uses_tree else n_leaves
         )
-        bound, limit = splat(_INFINITY), splat(_EVERY_NODE)
+        # A leaf is kept by a quicker and slightly wider form of `_widen`.
+        bound, floor = (
+            splat(_INFINITY),
+            _widen(splat(np.float32(0)), sizes, 2 * margin, half_trusted),
+        )
         for rank in range(k):
             store(bounds, rank * LANES, bound)
         n_kept, n_scored = 0, 0
@@ -260,16 +288,20 @@ def search_blocks(
                 n_scored += 1
                 if tile < n_leaves:
                     excess = rests * splat(tile_rests[tile])
-                    is_needed = lanes_within(lowest, limit) != 0
+                    is_needed = (
+                        lanes_within(
+                            minimum(lowest, splat(half_trusted)), fma(bound, growth, floor)
+                        )
+                        != 0
+                    )
                     if k == 1:
                         bound = minimum(bound, lowest + excess)
                     elif is_needed:
                         bound = _tighten(bounds, scores, slot, excess)
-                    limit = _widen(bound, sizes, margin, trusted)
                     kept[np.uintp(n_kept)] = tile
                     n_kept += is_needed
                 else:
-                    reach = _widen(limit, sizes, margin, trusted)
+                    reach = _widen(_widen(bound, sizes, margin, trusted), sizes, margin, trusted)
                     reach = sqrt(reach) if is_squared else reach
                     for place in range(TILE):
                         span, child = reach + splat(radii[tile, place]), children[tile, place]
@@ -281,13 +313,17 @@ def search_blocks(
 
         # A row with one node within its limit has its winner. The others measure their shortlist,
         # the likeliest node first, since each measured distance shortens the list.
-        n_slots = n_kept * TILE
-        _, best_slots, second = two_least(scores, n_slots)
+        n_slots, limit = n_kept * TILE, _widen(bound, sizes, margin, trusted)
+        count = splat(np.float32(n_slots))
+        best_slots = _tally(scores, n_slots, limit) - count
+        undecided = lanes_within(count, best_slots) & ((1 << n_members) - 1)
+        if undecided:
+            best_slots = two_least(scores, n_slots)[1]
         for lane in range(n_members):
-            best = np.uintp(lane_of(best_slots, lane))
-            tile = kept[best // np.uintp(TILE)]
-            nearest[members[lane], 0] = tile_nodes[tile, best % np.uintp(TILE)]
-        undecided = 0 if is_rough else lanes_within(second, limit) & ((1 << n_members) - 1)
+            best = np.uint32(lane_of(best_slots, lane))
+            tile = kept[best // np.uint32(TILE)]
+            nearest[members[lane], 0] = tile_nodes[tile, best % np.uint32(TILE)]
+        undecided = 0 if is_rough else undecided
         while undecided:
             lane = first_lane(undecided)
             undecided &= undecided - 1

@@ -7,10 +7,10 @@ A `csr` is a matrix's ``indptr``, ``indices`` and ``data``. `columns` is the tra
 import numpy as np
 
 from fastsom.kernels.jit import ZERO, inner, kernel
-from fastsom.kernels.vector import LANES, Vector, fma, load, prefetch, splat, store
+from fastsom.kernels.vector import CACHE_LINE, LANES, Vector, fma, load, prefetch, splat, store
 
 PANEL = 2 * LANES  # nodes that are summed together, in registers
-_LOOK_AHEAD = 8  # features
+_LOOK_AHEAD = 16  # rows
 
 
 @inner
@@ -28,14 +28,36 @@ def combine(csr: tuple, row: int, matrix: np.ndarray, first: int) -> tuple[Vecto
     return low, high
 
 
+@inner
+def _prefetch_panel(columns: np.ndarray, at: int) -> None:
+    for part in range(0, PANEL, CACHE_LINE // columns.itemsize):
+        prefetch(columns, at + _LOOK_AHEAD * columns.shape[1] + part)
+
+
 @kernel
 def multiply(
-    csr: tuple, rows: np.ndarray, columns: np.ndarray, out: np.ndarray, start: int, stop: int
+    csr: tuple,
+    rows: np.ndarray,
+    columns: np.ndarray,
+    packed: np.ndarray,
+    out: np.ndarray,
+    start: int,
+    stop: int,
 ) -> None:
-    """Write the dot products of `rows` with the panels from `start` to `stop`."""
+    """Write the dot products of `rows` with the panels from `start` to `stop`.
+
+    Unless `packed` is empty, each panel is copied to it first, so that it is read from the cache.
+    """
     for first in range(start * PANEL, stop * PANEL, PANEL):
+        for feature in range(len(packed)):
+            at = feature * columns.shape[1] + first
+            _prefetch_panel(columns, at)
+            store(packed, feature * PANEL, load(columns, at))
+            store(packed, feature * PANEL + LANES, load(columns, at + LANES))
+        source, offset = (packed, 0) if len(packed) else (columns, first)
         for at in range(len(rows)):
-            low, high = combine(csr, rows[at], columns, first)
+            _prefetch_panel(out, at * out.shape[1] + first)
+            low, high = combine(csr, rows[at], source, offset)
             store(out, at * out.shape[1] + first, low)
             store(out, at * out.shape[1] + first + LANES, high)
 
@@ -50,8 +72,7 @@ def mix_into(
         weights, first = mixing[panel], panel * PANEL
         for feature in range(len(columns)):
             at = feature * stride + first
-            for part in range(0, PANEL, 64 // columns.itemsize):
-                prefetch(columns, at + _LOOK_AHEAD * stride + part)
+            _prefetch_panel(columns, at)
             low, high = combine(sums_by_feature, feature, weights, ZERO)
             store(columns, at, fma(load(keeps, first), load(columns, at), low))
             store(
@@ -62,28 +83,31 @@ def mix_into(
 
 
 @kernel
-def scale_columns(columns: np.ndarray, factors: np.ndarray, start: int, stop: int) -> None:
-    """Multiply each node by its factor, for the features from `start` to `stop`."""
-    for feature in range(start, stop):
-        for node in range(len(factors)):
-            columns[feature, node] *= factors[node]
-
-
-@kernel
 def measure_columns(
-    columns: np.ndarray, previous: np.ndarray | None, out: np.ndarray, start: int, stop: int
+    columns: np.ndarray,
+    factors: np.ndarray | None,
+    previous: np.ndarray | None,
+    out: np.ndarray,
+    start: int,
+    stop: int,
 ) -> None:
-    """Add these features' squares to `out`: of the nodes, or of their moves since `previous`.
+    """Go over the features from `start` to `stop` once, which takes longer than the arithmetic.
 
-    `previous` catches up with the nodes.
+    Multiplies each node by its one of `factors`, and adds its squares to ``out[0]``. Adds the
+    squares of its moves since `previous` to ``out[1]``, and lets `previous` catch up.
     """
+    lengths, moves = out[0], out[1]
     for feature in range(start, stop):
-        for node in range(len(out)):
-            value = np.float64(columns[feature, node])
-            if previous is not None:
-                value -= previous[feature, node]
-                previous[feature, node] = columns[feature, node]
-            out[node] += value * value
+        values = columns[feature]
+        for node in range(len(lengths)):
+            if factors is not None:
+                values[node] *= factors[node]
+            lengths[node] += np.float64(values[node]) * values[node]
+        if previous is not None:
+            before = previous[feature]
+            for node in range(len(moves)):
+                move = np.float64(values[node] - before[node])
+                moves[node], before[node] = moves[node] + move * move, values[node]
 
 
 @kernel

@@ -99,8 +99,8 @@ def _address(builder: Any, data: Any, offset: Any) -> Any:
     return builder.bitcast(builder.gep(data, [offset]), vector.as_pointer())
 
 
-def _shuffle(builder: Any, vector: Any, lanes: list[int]) -> Any:
-    return builder.shuffle_vector(vector, vector, ir.VectorType(_INT, len(lanes))(lanes))
+def _shuffle(builder: Any, vector: Any, lanes: list[int], second: Any = None) -> Any:
+    return builder.shuffle_vector(vector, second or vector, ir.VectorType(_INT, len(lanes))(lanes))
 
 
 def _emit_splat(builder: Any, scalar: Any) -> Any:
@@ -123,6 +123,41 @@ def _emit_least(builder: Any, vector: Any) -> Any:
 def _emit_lanes_within(builder: Any, a: Any, b: Any) -> Any:
     bits = builder.bitcast(builder.fcmp_ordered("<=", a, b), ir.IntType(LANES))
     return builder.zext(bits, ir.IntType(64))
+
+
+def _emit_load_across(builder: Any, data: Any, starts: Any, offset: Any) -> Any:
+    """Transpose with the shuffles that stay within 128 bits, which every CPU has."""
+    quad = ir.VectorType(data.type.pointee, 4).as_pointer()
+
+    def load_quad(lane: int) -> Any:
+        start = builder.load(builder.gep(starts, [_INT(lane)]))
+        return builder.load(
+            builder.bitcast(builder.gep(builder.gep(data, [offset]), [start]), quad), align=4
+        )
+
+    def join(parts: list[Any]) -> Any:
+        if len(parts) == 1:
+            return parts[0]
+        low, high = join(parts[: len(parts) // 2]), join(parts[len(parts) // 2 :])
+        return _shuffle(builder, low, list(range(2 * low.type.count)), high)
+
+    def weave(a: Any, b: Any, *picks: int) -> Any:
+        return _shuffle(
+            builder,
+            a,
+            [at + pick % 4 + pick // 4 * LANES for at in range(0, LANES, 4) for pick in picks],
+            b,
+        )
+
+    a, b, c, d = (join([load_quad(lane) for lane in range(first, LANES, 4)]) for first in range(4))
+    pairs = [(weave(a, b, *picks), weave(c, d, *picks)) for picks in ((0, 4, 1, 5), (2, 6, 3, 7))]
+    vectors = [weave(*pair, *picks) for pair in pairs for picks in ((0, 1, 4, 5), (2, 3, 6, 7))]
+    return cgutils.pack_array(builder, vectors)
+
+
+def _emit_to_float32(builder: Any, vector: Any) -> Any:
+    single = ir.VectorType(ir.FloatType(), LANES)
+    return vector if vector.type == single else builder.fptrunc(vector, single)
 
 
 def _emit_prefetch(builder: Any, data: Any, offset: Any) -> Any:
@@ -156,6 +191,20 @@ def store(array: np.ndarray, offset: int, value: Vector) -> None:
 def broadcast(array: np.ndarray, offset: int) -> Vector:
     """Read one element into every lane."""
     return np.full(LANES, array.reshape(-1)[offset])
+
+
+@_primitive(
+    lambda array, starts, offset: types.UniTuple(_VectorType(array.dtype), 4), _emit_load_across
+)
+def load_across(array: np.ndarray, starts: np.ndarray, offset: int) -> tuple[Vector, ...]:
+    """Read four elements from `offset` on of the rows that begin at `starts`, a row to a lane."""
+    return tuple(array.reshape(-1)[starts + offset + at] for at in range(4))
+
+
+@_primitive(lambda a: _VectorType(types.float32), _emit_to_float32)
+def to_float32(a: Vector) -> Vector:
+    """Round each lane to float32."""
+    return a.astype(np.float32)
 
 
 @_primitive(lambda value: _VectorType(value), _emit_splat)

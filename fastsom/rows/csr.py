@@ -9,7 +9,7 @@ from fastsom.kernels.unit import normalize_sparse_rows
 from fastsom.parallel import Workers
 from fastsom.rows.base import Measure, Rows
 from fastsom.rows.metric import Metric
-from fastsom.search.products import FEATURE_CHUNK, ProductSearch, csr_arrays
+from fastsom.search.products import FEATURE_CHUNK, Columns, ProductSearch, csr_arrays
 
 
 class SparseRows(Rows):
@@ -42,9 +42,9 @@ class SparseRows(Rows):
         codebook: np.ndarray,
         k: int,
         rows: np.ndarray | None,
-        columns: np.ndarray | None = None,
+        columns: Columns | None = None,
     ) -> tuple[np.ndarray, np.ndarray]:
-        """Return `nearest` and the winners' squared distances. For `columns`, see `ProductSearch`."""
+        """Return `nearest` and the winners' squared distances."""
         found, distances = np.full((len(self), k), -1, np.int32), np.zeros(len(self))
         search = ProductSearch(self.values, self.is_tanimoto, self.workers, codebook, columns)
         search.nearest(self.placeable if rows is None else rows, found, distances)

@@ -89,7 +89,7 @@ class Index:
         block, bounds, scores = floats[:width], floats[width : width + k], floats[width + k :]
         kept, seeds, stack = np.empty((3, n_tiles + TILE), np.uint32)
         members, stamps = np.empty(LANES, np.uint32), np.full(n_tiles, -1, np.int32)
-        return members, block, scores, kept, seeds, stack, stamps, bounds
+        return members, np.empty(LANES, np.intp), block, scores, kept, seeds, stack, stamps, bounds
 
 
 def compact_order(points: np.ndarray) -> np.ndarray:

@@ -2,19 +2,19 @@
 
 from collections.abc import Callable
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
 
 from fastsom.kernels.jit import frozen
 from fastsom.kernels.products import measure_sparse_pairs, rank_by_products, win_without_self
-from fastsom.kernels.sparse import PANEL, measure_columns, multiply, transpose
+from fastsom.kernels.sparse import PANEL, multiply, transpose
 from fastsom.kernels.unit import measure_lengths
 from fastsom.kernels.vector import aligned_empty
 from fastsom.parallel import Workers, serial_blas
 
-_BLOCK_VALUES = 2**21  # products that are held at a time, or half a codebook if that is more
+_BLOCK_VALUES = 2**23  # products that are held at a time, or half a codebook if that is more
 _DENSE_ROWS = 256
 FEATURE_CHUNK = 1024  # fixed, so that sums over features do not depend on the thread count
 
@@ -39,26 +39,24 @@ def copy_transposed(matrix: np.ndarray, out: np.ndarray, workers: Workers) -> np
 
 
 def sum_over_features(
-    task: Callable[[np.ndarray, int, int], object],
-    shape: tuple[int, int],
-    workers: Workers,
-    cost: float = 0.5,
+    task: Callable[[np.ndarray, int, int], object], n_features: int, n_nodes: int, workers: Workers
 ) -> np.ndarray:
-    """Add up what ``task(out, start, stop)`` adds for each node, over chunks of features."""
-    n_features, n_nodes = shape
-    parts = np.zeros((-(-n_features // FEATURE_CHUNK), n_nodes))
+    """Add up what ``task(out, start, stop)`` adds to a (2, n_nodes) array, chunk by chunk."""
+    parts = np.zeros((-(-n_features // FEATURE_CHUNK), 2, n_nodes))
 
     def run(start: int, stop: int) -> None:
         for at in range(start, stop):
             task(parts[at], at * FEATURE_CHUNK, min((at + 1) * FEATURE_CHUNK, n_features))
 
-    workers.run(run, len(parts), cost * min(n_features, FEATURE_CHUNK) * n_nodes)
+    workers.run(run, len(parts), min(n_features, FEATURE_CHUNK) * n_nodes)
     return parts.sum(axis=0)
 
 
-def squared_column_lengths(columns: np.ndarray, workers: Workers) -> np.ndarray:
-    """Return the squared length of each node of a transposed codebook."""
-    return sum_over_features(partial(measure_columns, columns, None), columns.shape, workers)
+class Columns(NamedTuple):
+    """A codebook from `blank_columns`, and its nodes' squared lengths."""
+
+    values: np.ndarray
+    lengths: np.ndarray
 
 
 class ProductSearch:
@@ -70,9 +68,10 @@ class ProductSearch:
         is_tanimoto: bool,
         workers: Workers,
         codebook: np.ndarray,
-        columns: np.ndarray | None = None,
+        columns: Columns | None = None,
     ) -> None:
-        self._X, self._is_tanimoto, self._workers, self._columns = X, is_tanimoto, workers, columns
+        self._X, self._is_tanimoto, self._workers = X, is_tanimoto, workers
+        self._columns = None if columns is None else columns.values
         n_nodes, dtype = len(codebook), np.result_type(X.dtype, codebook)
         if columns is None:
             self._codebook, self._lengths = (
@@ -83,10 +82,7 @@ class ProductSearch:
                 partial(measure_lengths, self._codebook, self._lengths), n_nodes, X.shape[1] / 3
             )
         else:
-            self._codebook, self._lengths = (
-                codebook,
-                squared_column_lengths(columns, workers)[:n_nodes],
-            )
+            self._codebook, self._lengths = codebook, columns.lengths
         self._rounded_lengths = np.full(-(-n_nodes // PANEL) * PANEL, np.inf, dtype)
         self._rounded_lengths[:n_nodes] = np.minimum(self._lengths, 1e38)
         if sparse.issparse(X):
@@ -167,5 +163,10 @@ class ProductSearch:
             if self._columns is None:
                 blank = blank_columns(X.shape[1], n_nodes, codebook.dtype)
                 self._columns = copy_transposed(codebook, blank, workers)
-            task = partial(multiply, self._csr, rows, self._columns, products)
+            columns, n_packed = self._columns, X.shape[1] * (len(rows) * row_cost > 2 * X.shape[1])
+
+            def task(start: int, stop: int) -> None:
+                packed = aligned_empty((int(n_packed), PANEL), codebook.dtype)
+                multiply(self._csr, rows, columns, packed, products, start, stop)
+
             workers.run(task, products.shape[1] // PANEL, len(rows) * (10 + 3 * row_cost))

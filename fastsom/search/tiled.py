@@ -27,6 +27,7 @@ _WIDEST_BLOCK = 2**18  # features; past this, float32 scores are too coarse to s
 _NODES_FOR_TREE = 160
 _ROWS_FOR_TREE = 1024
 _NODES_PER_HINT = 3 * TILE
+_SPAN_ROWS = 2**15
 _PROBE_ROWS = 2 * LANES
 
 
@@ -150,7 +151,7 @@ class TiledSearch:
 
     def _sorted_by_hint(self, rows: np.ndarray, ranks: np.ndarray) -> np.ndarray:
         """Sort spans of the rows apart, each long enough to fill blocks with like rows."""
-        n_spans = max(1, len(rows) // max(32_768, 32 * len(ranks)))
+        n_spans = max(1, len(rows) // max(_SPAN_ROWS, 32 * len(ranks)))
         ordered = np.empty_like(rows)
 
         def task(start: int, stop: int) -> None:

@@ -18,6 +18,7 @@ class BatchRule(Rule):
         plan = self.plan
         for sigmas, rates, batches in zip(plan.sigmas, plan.rates, self._batches(), strict=False):
             self._begin_epoch()
+            self._n_batches_left = len(batches)
             stages = [number * len(sigmas) // len(batches) for number in range(len(batches))]
             yield sum(
                 self._update(batch, sigmas[at], rates[at])
@@ -42,7 +43,8 @@ class BatchRule(Rule):
                 ratios, masses / np.maximum(masses + self.plan.inertia[:, None], 1e-300)
             )
         gains = ratios / np.where(masses > 0, masses, 1)
-        lengths = self.nodes.blend(totals, 1 - ratios, gains)
+        self._n_batches_left -= 1
+        lengths = self.nodes.blend(totals, 1 - ratios, gains, self._n_batches_left == 0)
         return (1 - ratios[:, 0]) / lengths, gains[:, 0] / lengths
 
     @cached_property

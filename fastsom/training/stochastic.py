@@ -13,7 +13,7 @@ from fastsom.kernels.sparse_steps import train_sparse_steps
 from fastsom.kernels.stochastic import read_tiles, train_steps
 from fastsom.kernels.vector import LANES, aligned_empty
 from fastsom.rows import SparseRows
-from fastsom.search.products import csr_arrays, squared_column_lengths
+from fastsom.search.products import csr_arrays
 from fastsom.training.nodes import NodeColumns, Nodes
 from fastsom.training.pulls import Pulls
 from fastsom.training.rule import Rule
@@ -153,15 +153,16 @@ class _SparseSteps(_Steps):
     def _prepare(self) -> None:
         rows, values, pulls = self._nodes.rows, self._nodes.values, self._pulls
         self._csr, self.width = csr_arrays(rows.values), 20 + 4 * rows.values.nnz // len(rows)
-        self._scales, self._lengths = np.ones(len(values)), self._squared_lengths()
+        self._scales, self._lengths = np.ones(len(values)), np.empty(len(values))
+        self._reset()
         scratch = (
-            *np.empty((2, self._nodes.columns.shape[1])),
+            *np.empty((2, self._nodes.storage.shape[1])),
             *np.zeros((2, rows.n_features)),
             pulls.blank(1, self.dtype)[0],
         )
         metric = rows.metric.is_unit, rows.metric.name == "tanimoto"
         self._state = (
-            self._nodes.columns,
+            self._nodes.storage,
             self._scales,
             self._lengths,
             *scratch,
@@ -182,12 +183,12 @@ class _SparseSteps(_Steps):
         return train_sparse_steps(self._csr, weights, rows, rate, table, self._walker, self._state)
 
     def write_back(self) -> None:
-        self._nodes.scale(self._scales)
-        self._scales[:], self._lengths[:] = 1, self._squared_lengths()
+        self._nodes.finish(self._scales, is_last=True)
+        self._reset()
 
-    def _squared_lengths(self) -> np.ndarray:
-        nodes = self._nodes
-        return squared_column_lengths(nodes.columns, nodes.rows.workers)[: len(nodes.values)]
+    def _reset(self) -> None:
+        assert self._nodes.columns is not None
+        self._scales[:], self._lengths[:] = 1, self._nodes.columns.lengths
 
 
 class _ScipySteps(_Steps):
