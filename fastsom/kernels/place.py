@@ -16,12 +16,13 @@ def to_exponents(distances: np.ndarray, out: np.ndarray) -> None:
         lowest, total, count = distances[row, 0], 0.0, 0
         for at in range(distances.shape[1]):
             excess = distances[row, at] - lowest
-            total += excess if excess > 0 else 0.0
-            count += not np.isnan(excess)
+            total += excess if 0 < excess < np.inf else 0.0
+            count += excess < np.inf
         sharpness = min(2 * count / total, 1e308)
         for at in range(distances.shape[1]):
             excess = distances[row, at] - lowest
-            out[row, at] = -np.inf if np.isnan(excess) else -max(excess, 0.0) * sharpness
+            out[row, at] = -max(excess, 0.0) * sharpness if excess < np.inf else -np.inf
+        out[row, 0] = -np.inf if np.isnan(lowest) else 0.0
 
 
 @kernel

@@ -106,7 +106,7 @@ def _plan_at(params: Mapping[str, Any], grid: Grid, progress: np.ndarray, batch_
     sigma, rate = params["sigma"], params["learning_rate"]
     if _is_auto(sigma):
         last = _LAST_SIGMA.get(params["neighborhood"], 1.0)
-        sigma = (max(grid._topology.side / 2, last), last)
+        sigma = (max(grid._topology.side * _first_sigma_share(params, grid), last), last)
     rate = _auto_rate(algorithm, batch_size / len(grid)) if _is_auto(rate) else rate
     sigmas = evaluate("sigma", sigma, schedule, progress.ravel(), np.inf) * neighborhood.has_sigma
     most_rate = np.inf if algorithm == "minibatch" else 1
@@ -145,10 +145,18 @@ def _is_auto(setting: Any) -> bool:
     return isinstance(setting, str)
 
 
+def _first_sigma_share(params: Mapping[str, Any], grid: Grid) -> float:
+    """Return the first sigma over the side. Single steps are better spent refining a sheet."""
+    is_sheet = isinstance(params["init"], str) and params["init"] == "pca"
+    is_ordered = is_sheet and grid.wrap is None and min(grid.shape or [1]) > 1
+    is_gaussian = params["neighborhood"] == "gaussian"
+    return 1 / 6 if params["algorithm"] == "stochastic" and is_ordered and is_gaussian else 1 / 2
+
+
 def _auto_rate(algorithm: str, batch_rows_per_node: float) -> float | tuple[float, float]:
     if algorithm == "minibatch":  # the fewer rows a node sees in a batch, the noisier its mean
         return 1.0, min(1.0, batch_rows_per_node / 8)
-    return (0.5, 0.05) if algorithm == "stochastic" else 1.0
+    return (0.5, 0.035) if algorithm == "stochastic" else 1.0
 
 
 def _auto_batches(n_epochs: int, grid: Grid, data: Summary) -> int:
