@@ -8,7 +8,7 @@ A `csr` is as in `fastsom.kernels.sparse`, with float64 data.
 import numpy as np
 
 from fastsom.kernels.distance import exact_distance, squared_length
-from fastsom.kernels.jit import inner, kernel
+from fastsom.kernels.jit import ZERO, inner, kernel
 
 CANCELLED = 1e-3
 
@@ -54,12 +54,11 @@ def _exact_sparse(csr: tuple, row: int, others: tuple, other: int) -> float:
 
 @kernel
 def measure_listed(
-    csr: tuple, first: int, others: tuple, pairs: np.ndarray, out: np.ndarray
+    csr: tuple, others: tuple, pairs: np.ndarray, out: np.ndarray, start: int, stop: int
 ) -> None:
-    """Write the exact distances from the rows from `first` on to their `pairs` among `others`."""
-    for at in range(len(pairs)):
-        for column in range(pairs.shape[1]):
-            out[at, column] = _exact_sparse(csr, first + at, others, pairs[at, column] + 0)
+    """Write the exact distances from the rows ``pairs[0]`` to the others ``pairs[1]``."""
+    for at in range(start, stop):
+        out[at] = _exact_sparse(csr, pairs[0, at], others, pairs[1, at])
 
 
 @kernel
@@ -82,6 +81,21 @@ def measure_sparse(
                     scores[other] = _exact_sparse(csr, row, others, other)
 
 
+@inner
+def _kth_least(scores: np.ndarray, least: np.ndarray) -> float:
+    for place in range(len(least)):
+        least[place] = np.inf
+    limit = np.inf
+    for score in scores:
+        if score < limit:
+            place = len(least) - 1
+            while place > 0 and score < least[place - 1]:
+                least[place], place = least[place - 1], place - 1
+            least[place] = score
+            limit = least[-1]
+    return limit
+
+
 @kernel
 def select_sparse(
     csr: tuple,
@@ -89,34 +103,40 @@ def select_sparse(
     others: tuple,
     tolerance: float,
     scores: np.ndarray,
+    is_exact: np.ndarray,
     nearest: np.ndarray,
     distances: np.ndarray,
 ) -> None:
     """Write each row's `nearest` others and their `distances`, from its quick `scores`.
 
-    Two that are within a factor of `tolerance` are ordered by their exact distances.
+    Two that are within a factor of `tolerance` are measured exactly. `is_exact` is one row of
+    scratch.
     """
     k = nearest.shape[1]
     for at in range(len(scores)):
-        found, least, limit = nearest[at], distances[at], np.inf
-        for other in range(scores.shape[1]):
-            distance = scores[at, other]
-            if distance >= limit:
+        row, found, n_found = scores[at], nearest[at], 0
+        limit = _kth_least(row, distances[at]) * tolerance
+        for other in range(len(row)):
+            if row[other] > limit:
                 continue
-            place, exact = min(other, k), -1.0
-            while place > 0 and distance < least[place - 1] * tolerance:
-                rival = found[place - 1]
-                if distance * tolerance >= least[place - 1]:
-                    exact = _exact_sparse(csr, first + at, others, other) if exact < 0 else exact
-                    if _exact_sparse(csr, first + at, others, rival + 0) <= exact:
-                        break
+            place, is_exact[other] = n_found, False
+            while place > 0:
+                rival = ZERO + found[place - 1]
+                if row[rival] <= row[other] * tolerance and row[other] <= row[rival] * tolerance:
+                    for close in (other, rival):
+                        if not is_exact[close]:
+                            row[close] = _exact_sparse(csr, first + at, others, close)
+                            is_exact[close] = True
+                if row[rival] <= row[other]:
+                    break
                 if place < k:
-                    found[place], least[place] = rival, least[place - 1]
+                    found[place] = rival
                 place -= 1
             if place < k:
-                found[place], least[place] = other, distance
-            if other + 1 >= k:
-                limit = least[k - 1] * tolerance
+                found[place] = other
+            n_found += n_found < k
+        for place in range(k):
+            distances[at, place] = row[found[place]]
 
 
 @kernel

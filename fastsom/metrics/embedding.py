@@ -119,8 +119,13 @@ def score_ranks(ranks: np.ndarray, n_samples: int) -> float:
     return 1 - 2 * float(np.maximum(ranks - k, 0).mean()) / (2 * n_samples - 3 * k - 1)
 
 
+def check_rank_count(k: Any, n_samples: int) -> None:
+    """Refuse a number of neighbours for which `score_ranks` is not defined."""
+    _check_count(k, (n_samples - 1) // 2, "less than half of the", n_samples)
+
+
 def _rank_measure(source: Space, judge: Space, k: int) -> float:
-    _check_count(k, (len(source) - 1) // 2, "less than half of the", len(source))
+    check_rank_count(k, len(source))
     return score_ranks(judge.ranks(np.arange(len(source)), source.graph(k).rows), len(source))
 
 

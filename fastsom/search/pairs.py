@@ -1,6 +1,7 @@
 """Rows against rows: all Euclidean distances a block at a time, and the search of sparse rows."""
 
 from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 from scipy import sparse
@@ -13,6 +14,7 @@ from fastsom.kernels.pairs import (
     measure_sparse,
     select_sparse,
 )
+from fastsom.parallel import Workers
 from fastsom.search.frame import Frame
 from fastsom.search.products import csr_arrays
 
@@ -50,10 +52,21 @@ class SparsePairs:
         """See `MeasureAll`."""
         measure_sparse(self._csr, first, self._others, self._by_feature, self._lengths, out)
 
-    def measure(self, first: int, rows: np.ndarray, out: np.ndarray) -> None:
-        """Write the squared distances from the queries from `first` on to their `rows`."""
-        measure_listed(self._csr, first, self._others, rows, out)
+    def to_rows(self, queries: np.ndarray, rows: np.ndarray, workers: Workers) -> np.ndarray:
+        """Return the exact squared distances from `queries` to `rows`, which are broadcast."""
+        return self._listed(self._csr, queries, rows, workers)
+
+    def among_rows(self, first: np.ndarray, second: np.ndarray, workers: Workers) -> np.ndarray:
+        """Return the exact squared distances between pairs of rows."""
+        return self._listed(self._others, first, second, workers)
 
     def select(self, first: int, block: np.ndarray, nearest: np.ndarray, out: np.ndarray) -> None:
         """Write the exact `nearest` rows and their squared distances, from a measured `block`."""
-        select_sparse(self._csr, first, self._others, self._tolerance, block, nearest, out)
+        scratch = np.empty(block.shape[1], bool)
+        select_sparse(self._csr, first, self._others, self._tolerance, block, scratch, nearest, out)
+
+    def _listed(self, csr: tuple, own: np.ndarray, rows: np.ndarray, workers: Workers) -> np.ndarray:
+        pairs, out = np.array(np.broadcast_arrays(own, rows), np.intp, order="C"), np.empty(rows.shape)
+        task = partial(measure_listed, csr, self._others, pairs.reshape(2, -1), out.reshape(-1))
+        workers.run(task, out.size, 10 * len(csr[1]) / len(csr[0]))
+        return out

@@ -1,0 +1,219 @@
+"""Several embeddings of the same rows, measured and drawn side by side."""
+
+import time
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.base import BaseEstimator, clone
+
+from fastsom.embed.base import Embedding
+from fastsom.embed.isomap import Isomap
+from fastsom.embed.lle import LocallyLinearEmbedding
+from fastsom.embed.mds import MDS
+from fastsom.embed.tsne import TSNE
+from fastsom.metrics.embedding import check_rank_count, score_ranks, shared_neighbors
+from fastsom.neighbors import Space, check_metric, make_space
+from fastsom.parallel import Workers
+from fastsom.rows import Metric
+from fastsom.som import SOM
+from fastsom.validation import check_rows
+
+if TYPE_CHECKING:
+    from fastsom.plot.page import Page
+
+METHODS: dict[str, Any] = {"MDS": MDS, "LLE": LocallyLinearEmbedding, "Isomap": Isomap, "t-SNE": TSNE}
+_MOST_RANKED_ROWS = 10_000
+_PANEL_INCHES = 3.8, 4.2
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Comparison:
+    """The result of `compare`. It prints as its table.
+
+    Attributes
+    ----------
+    table : dict of list
+        The columns "method", "seconds", "neighbors_kept" and "trustworthiness", which a DataFrame
+        takes as they are.
+    graph_seconds : float
+        The time of the shared neighbour graph, which those in `table` leave out.
+    embeddings : dict of ndarray, each of shape (n_samples, n_components)
+    estimators : dict
+        The fitted estimators.
+    X, names, labels
+        As they were given.
+    """
+
+    table: dict[str, list]
+    graph_seconds: float
+    embeddings: dict[str, np.ndarray]
+    estimators: dict[str, Any]
+    X: ArrayLike
+    names: ArrayLike | None
+    labels: ArrayLike | None
+
+    def plot(self, axes: Any = None, **style: Any) -> np.ndarray:
+        """Draw each embedding in a panel, and a map over its U-matrix.
+
+        Parameters
+        ----------
+        axes : array-like of Axes, optional
+            One for each method.
+        **style
+            Arguments of `Axes.scatter`.
+
+        Returns
+        -------
+        ndarray of Axes, shape (n_methods,)
+        """
+        from fastsom import plot
+        from fastsom.plot import canvas
+        from fastsom.plot.text import plain
+
+        panels = canvas.panels(axes, len(self.embeddings), _PANEL_INCHES, n_cols=3)
+        for ax, name, kept in zip(panels, self.embeddings, self.table["neighbors_kept"], strict=True):
+            if isinstance(som := self.estimators[name], SOM):
+                plot.u_matrix(som, ax=ax, label=None)
+                plot.rows(som, self.X, self.labels, ax=ax, **style)
+                if self.names is not None:
+                    plot.names(som, self.X, self.names, ax=ax)
+            else:
+                plot.scatter(self.embeddings[name], self.labels, names=self.names, ax=ax, **style)
+            ax.set_title(f"{name}: {kept:.0%} of neighbours kept", size="medium", **plain([name]))
+        return panels
+
+    def interactive(self, title: str = "Embeddings") -> "Page":
+        """Make a page with a panel for each method, names on hover, and one search box for all.
+
+        Parameters
+        ----------
+        title : str, default="Embeddings"
+
+        Returns
+        -------
+        Page
+            As from `fastsom.plot.interactive`.
+        """
+        from fastsom.plot.explore import make_page
+        from fastsom.plot.scene import embedding_scene, map_scene
+
+        scenes = {
+            name: map_scene(estimator, self.X, self.labels, self.names)
+            if isinstance(estimator, SOM)
+            else embedding_scene(self.embeddings[name], self.labels, self.names)
+            for name, estimator in self.estimators.items()
+        }
+        return make_page(scenes, title)
+
+    def __repr__(self) -> str:
+        width = max(map(len, ["method", *self.embeddings]))
+        lines = [f"{'method':{width}}  seconds  neighbors_kept  trustworthiness"]
+        for name, seconds, kept, trust in zip(*self.table.values(), strict=True):
+            lines.append(f"{name:{width}}  {seconds:7.2f}  {kept:14.3f}  {trust:15.3f}")
+        return "\n".join([*lines, f"The shared neighbour graph took {self.graph_seconds:.2f} s."])
+
+
+def compare(
+    X: ArrayLike,
+    methods: str | Iterable[str] | Mapping[str, Any] = tuple(METHODS),
+    *,
+    names: ArrayLike | None = None,
+    labels: ArrayLike | None = None,
+    som: SOM | bool = True,
+    n_neighbors: int = 10,
+    metric: str | Callable[..., float] = "euclidean",
+    metric_params: dict[str, Any] | None = None,
+    random_state: int | np.random.RandomState | None = None,
+    n_jobs: int | None = None,
+) -> Comparison:
+    """Run a SOM and other embeddings on the same rows, with one neighbour graph for all.
+
+    Parameters
+    ----------
+    X : array-like or sparse matrix, shape (n_samples, n_features)
+    methods : list of {"MDS", "LLE", "Isomap", "t-SNE"}, or dict, default=all four
+        A dict gives a name to each of any estimators with `fit_transform`. They are cloned and keep
+        their own parameters. Those of `fastsom.embed` share the graph if they have this `metric`.
+    names, labels : array-like, shape (n_samples,), optional
+        The text and the colour of each row in the pictures.
+    som : SOM or bool, default=True
+        The map to clone and fit; True for the default one, and False for none.
+    n_neighbors : int, default=10
+        For both measures. Past 10,000 rows, trustworthiness is that of evenly spaced ones.
+    metric, metric_params, random_state, n_jobs
+        For the measures, the default map, and the methods that are given by name.
+
+    Returns
+    -------
+    Comparison
+    """
+    shared = {"metric": metric, "metric_params": metric_params}
+    estimators = _estimators(methods, som, shared | {"random_state": random_state, "n_jobs": n_jobs})
+    inputs, workers, distance = BaseEstimator(), Workers(n_jobs), check_metric(metric, metric_params)
+    space = make_space(*check_rows(inputs, X, workers, reset=True), distance, workers)
+    check_rank_count(n_neighbors, len(space))
+    for title, values in {"names": names, "labels": labels}.items():
+        if values is not None and np.shape(np.asarray(values, object)) != (len(space),):
+            raise ValueError(f"{title} must have one entry for each of the {len(space)} rows.")
+    sharing = {
+        name: min(each._graph_width(len(space)), len(space) - 1)
+        for name, each in estimators.items()
+        if isinstance(each, Embedding) and _has_metric(each, metric, metric_params)
+    }
+    start = time.perf_counter()
+    space.graph(max([n_neighbors, *sharing.values()]))
+    graph_seconds, seconds, embeddings = time.perf_counter() - start, [], {}
+    for name, estimator in estimators.items():
+        start = time.perf_counter()
+        if name in sharing:
+            vars(estimator).update(vars(inputs))
+            estimator._fit(space)
+        layout = estimator.embedding_ if name in sharing else estimator.fit_transform(X)
+        seconds.append(time.perf_counter() - start)
+        embeddings[name] = np.array(layout)
+    table = {"method": list(embeddings), "seconds": seconds} | _measure(space, embeddings, n_neighbors)
+    return Comparison(table, graph_seconds, embeddings, estimators, X, names, labels)
+
+
+def _estimators(methods: Any, som: SOM | bool, options: dict[str, Any]) -> dict[str, Any]:
+    if not isinstance(methods, Mapping):
+        chosen = [methods] if isinstance(methods, str) else list(methods)
+        if unknown := [name for name in chosen if name not in tuple(METHODS)]:
+            raise ValueError(
+                f"methods must be names from {list(METHODS)} or a dict of estimators, "
+                f"got {unknown[0]!r}."
+            )
+        methods = {name: METHODS[name](**options) for name in chosen}
+    maps = {"SOM": SOM(**options) if som is True else som} if som else {}
+    estimators = {str(name): clone(each) for name, each in (maps | dict(methods)).items()}
+    if not estimators:
+        raise ValueError("There is nothing to compare. Name some methods, or leave som=True.")
+    for estimator in estimators.values():
+        if isinstance(estimator, Embedding | SOM):
+            estimator._validate_params()
+    return estimators
+
+
+def _has_metric(estimator: Embedding, metric: Any, params: dict[str, Any] | None) -> bool:
+    own, wanted = estimator.metric_params or {}, params or {}
+    is_same = estimator.metric == metric and own.keys() == wanted.keys()
+    return is_same and all(np.array_equal(own[key], wanted[key]) for key in own)
+
+
+def _measure(space: Space, embeddings: dict[str, np.ndarray], k: int) -> dict[str, list]:
+    """Return each layout's neighbours kept and trustworthiness, from one pass over the data."""
+    shown = []
+    for name, layout in embeddings.items():
+        if layout.ndim != 2 or len(layout) != len(space) or not np.isfinite(layout).all():
+            raise ValueError(f"{name} did not give a finite position to each row. Leave it out.")
+        points = np.ascontiguousarray(layout, np.float64)
+        shown.append(Space(points, Metric("euclidean"), space.workers).graph(k).rows)
+    rows = np.arange(0, len(space), -(-len(space) // _MOST_RANKED_ROWS))
+    ranks = np.hsplit(space.ranks(rows, np.hstack(shown)[rows]), len(shown))
+    return {
+        "neighbors_kept": [shared_neighbors(space.graph(k).rows, found) for found in shown],
+        "trustworthiness": [score_ranks(part, len(space)) for part in ranks],
+    }

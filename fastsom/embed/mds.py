@@ -1,0 +1,180 @@
+"""Metric multidimensional scaling by stress majorization (SMACOF)."""
+
+from collections.abc import Callable
+from typing import Any, ClassVar, NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.utils import check_random_state
+from sklearn.utils._param_validation import StrOptions
+
+from fastsom.embed.base import COUNT, NON_NEGATIVE, Embedding, check_start, power_of_two
+from fastsom.embed.scaling import LANDMARKS, choose_landmarks, classical_layout, distance_table
+from fastsom.kernels.jit import frozen
+from fastsom.kernels.stress import majorize
+from fastsom.neighbors import PRECOMPUTED, Space
+from fastsom.parallel import Workers
+
+_AUTO_LANDMARKS = 1000
+_PLACING_STEPS = 300
+_PLACING_PRECISION = 1e-5  # of the layout's size
+
+
+class MDS(Embedding):
+    """Multidimensional scaling: positions whose distances are those of the rows.
+
+    It minimises the stress, the sum over pairs of ``(|y_i - y_j| - distance_ij)**2``.
+
+    Parameters
+    ----------
+    n_components : int, default=2
+    n_init : int, default=1
+        The number of random starts, of which the least stress is kept.
+    init : {"classical_mds", "random"} or array-like, default="classical_mds"
+        The start. An array has the shape of `embedding_`.
+    max_iter : int, default=300
+    eps : float, default=1e-6
+        Stop once the stress falls by less than this times the sum of the layout's squared distances.
+    normalized_stress : bool, default=False
+        Whether `stress_` is Kruskal's stress-1: the root of the stress over that sum.
+    n_landmarks : "auto", int or None, default="auto"
+        The number of random rows to lay out. The others are placed as by `transform`. None takes
+        all rows, and "auto" does up to 10,000 and then takes 1,000.
+    metric : str or callable, default="euclidean"
+        Any of `SOM`, or "precomputed". Sparse rows take "euclidean" and "cosine".
+    metric_params : dict, optional
+    random_state : int or RandomState, optional
+        Seeds the landmarks and random starts.
+    n_jobs : int, optional
+        As for `SOM`.
+
+    Attributes
+    ----------
+    embedding_ : ndarray, shape (n_samples, n_components)
+    stress_ : float
+        That of `embedding_`, over the pairs with at least one landmark.
+    n_iter_ : int
+    landmarks_ : ndarray of int, shape (n_landmarks,)
+    n_features_in_ : int
+    feature_names_in_ : ndarray of str, shape (n_features,)
+    """
+
+    _parameter_constraints: ClassVar[dict[str, list]] = Embedding._parameter_constraints | {
+        "n_init": [COUNT],
+        "init": [StrOptions({"classical_mds", "random"}), "array-like"],
+        "max_iter": [COUNT],
+        "eps": [NON_NEGATIVE],
+        "normalized_stress": ["boolean"],
+        "n_landmarks": LANDMARKS,
+        "random_state": ["random_state"],
+    }
+
+    def __init__(
+        self,
+        n_components: int = 2,
+        *,
+        n_init: int = 1,
+        init: str | ArrayLike = "classical_mds",
+        max_iter: int = 300,
+        eps: float = 1e-6,
+        normalized_stress: bool = False,
+        n_landmarks: str | int | None = "auto",
+        metric: str | Callable[..., float] = "euclidean",
+        metric_params: dict[str, Any] | None = None,
+        random_state: int | np.random.RandomState | None = None,
+        n_jobs: int | None = None,
+    ) -> None:
+        self.n_components = n_components
+        self.n_init = n_init
+        self.init = init
+        self.max_iter = max_iter
+        self.eps = eps
+        self.normalized_stress = normalized_stress
+        self.n_landmarks = n_landmarks
+        self.metric = metric
+        self.metric_params = metric_params
+        self.random_state = random_state
+        self.n_jobs = n_jobs
+
+    def _lay_out(self, space: Space) -> tuple[np.ndarray, np.ndarray]:
+        rng, dtype = check_random_state(self.random_state), space.values.dtype
+        rows = choose_landmarks(self.n_landmarks, _AUTO_LANDMARKS, len(space), rng)
+        landmarks = space if len(rows) == len(space) else space.subset(rows)
+        # In this unit no square overflows, and the data's scale changes nothing.
+        unit = distance_table(landmarks, landmarks.values[:1], np.float64).max() or 1.0
+        table = distance_table(landmarks, landmarks.values, dtype, unit)
+        if space.metric == PRECOMPUTED:
+            _check_symmetric(table)
+        if not isinstance(self.init, str):
+            starts = [check_start(self.init, len(space), self.n_components)[rows] / unit]
+        elif self.init == "random":
+            starts = list(rng.uniform(size=(self.n_init, len(rows), self.n_components)))
+        else:
+            starts = [classical_layout(landmarks, self.n_components) / unit]
+        runs = (_smacof(table, start, self.max_iter, self.eps, space.workers) for start in starts)
+        best = min(runs, key=lambda run: run.sums[0])
+
+        layout, sums = np.empty((len(space), self.n_components), dtype), best.sums * unit**2
+        layout[rows] = best.layout * unit
+        if len(others := np.delete(np.arange(len(space)), rows)):
+            layout[others], other_sums = _place(landmarks, layout[rows], space.values[others])
+            sums += other_sums
+        self.stress_ = float(np.sqrt(sums[0] / (sums[1] or 1)) if self.normalized_stress else sums[0])
+        self.n_iter_, self.landmarks_ = best.n_iter, rows
+        return layout, rows
+
+    def _place(self, reference: Space, queries: Any) -> np.ndarray:
+        return _place(reference, self.embedding_[self._reference_rows], queries)[0]
+
+
+class _Run(NamedTuple):
+    layout: np.ndarray
+    sums: np.ndarray  # over pairs: the stress, and the squared distances
+    n_iter: int
+
+
+def _smacof(table: np.ndarray, start: np.ndarray, n_steps: int, eps: float, workers: Workers) -> _Run:
+    centred, sums = start - start.mean(axis=0), np.empty((len(table), 2))
+    # A step takes no notice of the layout's size.
+    points = np.ascontiguousarray(centred / (np.abs(centred).max() or 1), table.dtype)
+
+    def task(first: int, stop: int) -> None:
+        part, scratch = slice(first, stop), np.empty(len(table), table.dtype)
+        majorize(table[part], anchors, 1, 0.0, scratch, points[part], sums[part])
+
+    last_stress = np.inf
+    for n_iter in range(n_steps + 1):  # each step measures the layout that it leaves
+        anchors = frozen(points.T.copy())
+        workers.run(task, len(table), len(table))
+        stress, size = totals = sums.sum(axis=0) / 2
+        if n_iter > 1 and last_stress - stress <= eps * size:
+            break
+        last_stress = stress
+    return _Run(anchors.T.astype(np.float64), totals, n_iter)
+
+
+def _place(landmarks: Space, layout: np.ndarray, queries: Any) -> tuple[np.ndarray, np.ndarray]:
+    """Return the positions of least stress towards the landmarks, and the sums of `_Run`."""
+    unit = power_of_two(np.abs(layout).max())
+    anchors = frozen(layout.T.astype(np.float64) / unit)
+    points, sums = np.empty((queries.shape[0], len(anchors))), np.empty((queries.shape[0], 2))
+
+    def task(part: slice, squared: np.ndarray) -> None:
+        table, scratch = landmarks.report(squared) / unit, np.empty(len(layout))
+        starts, is_known = anchors.T[table.argmin(axis=1)].copy(), table.min(axis=1) == 0
+        moved = starts.copy()
+        majorize(table, anchors, _PLACING_STEPS, _PLACING_PRECISION, scratch, moved, sums[part])
+        points[part] = moved = np.where(is_known[:, None], starts, moved)
+        majorize(table, anchors, 1, 0.0, scratch, moved, sums[part])  # only to measure
+
+    landmarks.in_blocks(queries, task)
+    return points * unit, sums.sum(axis=0) * unit**2
+
+
+def _check_symmetric(table: np.ndarray) -> None:
+    for row, distances in enumerate(table):
+        if distances[row] > 1e-5 or np.abs(distances[row:] - table[row:, row]).max() > 1e-5:
+            raise ValueError(
+                "A precomputed X must be symmetric with zeros on its diagonal. If it holds "
+                "distances, pass (X + X.T) / 2; if similarities, turn them into distances first."
+            )

@@ -1,0 +1,107 @@
+"""Tables of distances to landmarks, and classical scaling, which turns them into positions."""
+
+from numbers import Integral
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy.sparse.linalg import LinearOperator, eigsh
+from sklearn.utils._param_validation import Interval, StrOptions
+
+from fastsom.embed.base import fix_signs, power_of_two
+from fastsom.neighbors import Space
+from fastsom.parallel import Workers
+
+MOST_EXACT_ROWS = 10_000  # 400 MB of float32 distances
+MOST_TABLE_ENTRIES = 2**31
+LANDMARKS = [StrOptions({"auto"}), Interval(Integral, 2, None, closed="left"), None]
+_DIRECT_ROWS = 300
+_CHUNK_VALUES = 2**16
+
+
+def choose_landmarks(count: Any, auto: int, n_samples: int, rng: Any) -> np.ndarray:
+    """Return the rows that `n_landmarks` stands for, in order; `auto` of them if rows are many."""
+    if count == "auto":
+        count = auto if n_samples > MOST_EXACT_ROWS else None
+    if count is None or count >= n_samples:
+        return np.arange(n_samples)
+    return np.sort(rng.choice(n_samples, count, replace=False))
+
+
+def empty_table(n_rows: int, n_landmarks: int, dtype: Any) -> np.ndarray:
+    """Return room for distances, or refuse a table past the limit."""
+    if n_rows * n_landmarks > MOST_TABLE_ENTRIES:
+        raise ValueError(
+            f"A table of {n_rows:,} x {n_landmarks:,} distances is past the limit of "
+            f"{MOST_TABLE_ENTRIES:,}. Use a smaller n_landmarks."
+        )
+    return np.empty((n_rows, n_landmarks), dtype)
+
+
+def distance_table(space: Space, queries: Any, dtype: Any, unit: float = 1.0) -> np.ndarray:
+    """Return the distances from `queries` to all rows, as multiples of `unit`."""
+    table = empty_table(queries.shape[0], len(space), dtype)
+    space.in_blocks(queries, lambda at, block: np.divide(space.report(block), unit, out=table[at]))
+    return table
+
+
+class Scaling(NamedTuple):
+    """A position is ``unit * (offset + (distances / unit)**2 @ axes)``, for any row."""
+
+    unit: float
+    offset: np.ndarray
+    axes: np.ndarray
+
+    def place(self, table: np.ndarray, workers: Workers) -> np.ndarray:
+        """Return the positions of rows from their distances to the landmarks."""
+        return self.unit * (self.offset + _times_squares(table, self.unit, self.axes, workers))
+
+
+def classical_scaling(table: np.ndarray, n_components: int, workers: Workers) -> Scaling:
+    """Fit the scaling of a symmetric table. Axes that its distances do not span are zero."""
+    n_rows, unit = len(table), power_of_two(table[0].max())
+
+    def inner_products(vectors: np.ndarray) -> np.ndarray:
+        vectors = (vectors - vectors.mean(axis=0)).astype(table.dtype)
+        products = _times_squares(table, unit, vectors, workers)
+        return (products.mean(axis=0) - products) / 2
+
+    if not table[0].any():
+        return Scaling(1.0, np.zeros(n_components), np.zeros((n_rows, n_components)))
+    precision = float(np.finfo(table.dtype).eps)
+    if n_rows <= max(_DIRECT_ROWS, 2 * n_components):
+        values, vectors = np.linalg.eigh(inner_products(np.eye(n_rows)))
+    else:
+        operator = LinearOperator(table.shape, inner_products, dtype=np.float64)
+        values, vectors = eigsh(operator, n_components, which="LA", tol=10 * precision, rng=0)
+    values, vectors = values[::-1][:n_components], fix_signs(vectors[:, ::-1][:, :n_components])
+    roots = np.sqrt(np.where(values > 100 * precision * values[0], values, np.inf))
+    axes = np.pad((vectors.mean(axis=0) - vectors) / roots, ((0, 0), (0, n_components - len(roots))))
+    means = _times_squares(table, unit, np.full(n_rows, 1 / n_rows, table.dtype), workers)
+    return Scaling(unit, -means @ axes / 2, axes / 2)
+
+
+def _times_squares(table: np.ndarray, unit: float, vectors: np.ndarray, workers: Workers) -> Any:
+    """Return ``(table / unit)**2 @ vectors`` without a second table."""
+    out, size = np.empty((len(table), *vectors.shape[1:])), max(1, _CHUNK_VALUES // len(vectors))
+
+    def task(start: int, stop: int) -> None:
+        for first in range(start * size, stop * size, size):
+            chunk = np.multiply(table[first : first + size], 1 / unit, dtype=vectors.dtype)
+            out[first : first + size] = np.dot(np.square(chunk, out=chunk), vectors)
+
+    workers.run(task, -(-len(table) // size), _CHUNK_VALUES / 2)
+    return out
+
+
+def classical_layout(space: Space, n_components: int, n_landmarks: int = 500) -> np.ndarray:
+    """Return positions by classical scaling on evenly spaced landmarks: a start for iterations."""
+    rows = np.linspace(0, len(space) - 1, min(n_landmarks, len(space))).astype(np.intp)
+    landmarks, out = space.subset(rows), np.empty((len(space), n_components))
+    table = distance_table(landmarks, landmarks.values, np.float64)
+    scaling = classical_scaling(table, n_components, space.workers)
+
+    def task(part: slice, squared: np.ndarray) -> None:
+        out[part] = scaling.place(space.report(squared), Workers(1))
+
+    landmarks.in_blocks(space.values, task)
+    return out

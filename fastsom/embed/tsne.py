@@ -1,0 +1,220 @@
+"""t-distributed stochastic neighbour embedding."""
+
+from collections.abc import Callable
+from numbers import Integral, Real
+from typing import Any, ClassVar
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy import sparse
+from scipy.sparse.linalg import aslinearoperator
+from sklearn.utils import check_random_state
+from sklearn.utils._param_validation import Interval, StrOptions
+
+from fastsom.embed.base import NON_NEGATIVE, Embedding, check_start
+from fastsom.embed.descent import Gradient, Momentum
+from fastsom.embed.scaling import classical_layout
+from fastsom.neighbors import PRECOMPUTED, Space
+from fastsom.parallel import Workers
+from fastsom.principal import principal_axes
+
+_EARLY_STEPS = 250
+_STEPS_PER_CHECK = 50
+_START_SPREAD = 1e-4
+_PLACING_PERPLEXITY = 5
+_PLACING_STEPS = 30
+_BISECTIONS = 24
+_BLOCK_VALUES = 2**16
+
+
+class TSNE(Embedding):
+    """Positions at which each row's likely neighbours stay likely, under a Student-t kernel.
+
+    Parameters
+    ----------
+    n_components : {1, 2, 3}, default=2
+    perplexity : float, default=30.0
+        The effective number of neighbours. More than there are rows weighs all rows alike.
+    early_exaggeration : float, default=12.0
+        The factor on the neighbours' pull in the first 250 steps.
+    learning_rate : "auto" or float, default="auto"
+        "auto" is ``max(n_samples / early_exaggeration / 4, 50)``.
+    max_iter : int, default=1000
+        At least 250.
+    n_iter_without_progress : int, default=300
+    min_grad_norm : float, default=1e-7
+        After the first 250 steps, stop when the divergence has not fallen for that many steps or
+        the gradient is this short. Both are checked every 50 steps.
+    init : {"pca", "random"} or array-like, default="pca"
+        The start. With precomputed distances, "pca" is classical scaling.
+    angle : float, default=0.5
+        A group of points pushes as one if its diagonal is less than this times its distance.
+        0 is exact, and takes quadratic time.
+    metric : str or callable, default="euclidean"
+        Any of `SOM`, or "precomputed". Sparse rows take "euclidean" and "cosine".
+    metric_params : dict, optional
+    random_state : int or RandomState, optional
+        Seeds a random start.
+    n_jobs : int, optional
+        As for `SOM`.
+
+    Attributes
+    ----------
+    embedding_ : ndarray, shape (n_samples, n_components)
+    kl_divergence_ : float
+        That of `embedding_`.
+    learning_rate_ : float
+    n_iter_ : int
+    n_features_in_ : int
+    feature_names_in_ : ndarray of str, shape (n_features,)
+    """
+
+    _parameter_constraints: ClassVar[dict[str, list]] = Embedding._parameter_constraints | {
+        "n_components": [Interval(Integral, 1, 3, closed="both")],
+        "perplexity": [Interval(Real, 0, None, closed="neither")],
+        "early_exaggeration": [Interval(Real, 1, None, closed="left")],
+        "learning_rate": [StrOptions({"auto"}), Interval(Real, 0, None, closed="neither")],
+        "max_iter": [Interval(Integral, _EARLY_STEPS, None, closed="left")],
+        "n_iter_without_progress": [Interval(Integral, 0, None, closed="left")],
+        "min_grad_norm": [NON_NEGATIVE],
+        "init": [StrOptions({"pca", "random"}), "array-like"],
+        "angle": [Interval(Real, 0, 1, closed="both")],
+        "random_state": ["random_state"],
+    }
+
+    def __init__(
+        self,
+        n_components: int = 2,
+        *,
+        perplexity: float = 30.0,
+        early_exaggeration: float = 12.0,
+        learning_rate: str | float = "auto",
+        max_iter: int = 1000,
+        n_iter_without_progress: int = 300,
+        min_grad_norm: float = 1e-7,
+        init: str | ArrayLike = "pca",
+        angle: float = 0.5,
+        metric: str | Callable[..., float] = "euclidean",
+        metric_params: dict[str, Any] | None = None,
+        random_state: int | np.random.RandomState | None = None,
+        n_jobs: int | None = None,
+    ) -> None:
+        self.n_components = n_components
+        self.perplexity = perplexity
+        self.early_exaggeration = early_exaggeration
+        self.learning_rate = learning_rate
+        self.max_iter = max_iter
+        self.n_iter_without_progress = n_iter_without_progress
+        self.min_grad_norm = min_grad_norm
+        self.init = init
+        self.angle = angle
+        self.metric = metric
+        self.metric_params = metric_params
+        self.random_state = random_state
+        self.n_jobs = n_jobs
+
+    def _graph_width(self, n_samples: int) -> int:
+        return int(min(n_samples - 1, 3 * self.perplexity + 1))
+
+    def _lay_out(self, space: Space) -> tuple[np.ndarray, None]:
+        axes = np.zeros((max(self.n_components, 2), len(space)), np.float32)
+        start = self._start(space)
+        axes[: start.shape[1]] = start.T
+        gradient = Gradient(self._joint_probabilities(space), self.angle, space.workers)
+        auto_rate = max(len(space) / self.early_exaggeration / 4, 50)
+        rate = auto_rate if isinstance(self.learning_rate, str) else self.learning_rate
+        with np.errstate(over="ignore", invalid="ignore"):
+            n_iter = self._descend(axes, gradient, rate)
+        if not np.isfinite(gradient.divergence):
+            raise ValueError("t-SNE diverged. Use a lower learning_rate or a smaller init.")
+        self.kl_divergence_, self.learning_rate_, self.n_iter_ = gradient.divergence, rate, n_iter
+        return axes[: self.n_components].T, None
+
+    def _descend(self, axes: np.ndarray, gradient: Gradient, rate: float) -> int:
+        """Move `axes` downhill, and return the number of steps."""
+        momentum = Momentum(axes.shape, 0.5, rate)
+        for _ in range(_EARLY_STEPS):
+            axes += momentum.step(gradient(axes, self.early_exaggeration, False))
+            # Without clear groups, exaggeration shrinks the layout until rounding erases it.
+            axes -= axes.mean(axis=1, keepdims=True, dtype=np.float64).astype(np.float32)
+            if 0 < (size := np.abs(axes).max()) < _START_SPREAD:
+                axes *= _START_SPREAD / size
+        momentum, least, best_step = Momentum(axes.shape, 0.8, rate), np.inf, _EARLY_STEPS
+        for step in range(_EARLY_STEPS, self.max_iter):
+            is_check = step % _STEPS_PER_CHECK == 0 and step > _EARLY_STEPS
+            slope = gradient(axes, 1, is_check)
+            if is_check:
+                if gradient.divergence < least:
+                    least, best_step = gradient.divergence, step
+                is_stuck = step - best_step > self.n_iter_without_progress
+                if is_stuck or np.linalg.norm(slope) <= self.min_grad_norm:
+                    return step
+            axes += momentum.step(slope)
+        gradient(axes, 1, True)
+        return self.max_iter
+
+    def _start(self, space: Space) -> np.ndarray:
+        if not isinstance(self.init, str):
+            return check_start(self.init, len(space), self.n_components)
+        if self.init == "random":
+            rng = check_random_state(self.random_state)
+            return _START_SPREAD * rng.standard_normal((len(space), self.n_components))
+        lay_out = classical_layout if space.metric == PRECOMPUTED else _principal_layout
+        start = lay_out(space, self.n_components)
+        return start / (start[:, 0].std() or 1) * _START_SPREAD
+
+    def _joint_probabilities(self, space: Space) -> sparse.csr_array:
+        distances, rows = space.graph(self._graph_width(len(space)))
+        shares = _neighbor_probabilities(distances, self.perplexity, space.workers)
+        indptr = np.arange(len(space) + 1) * rows.shape[1]
+        given = sparse.csr_array((shares.ravel(), rows.ravel(), indptr), (len(space),) * 2)
+        given.sort_indices()
+        return (given + given.T) / (2 * len(space))
+
+    def _place(self, reference: Space, queries: Any) -> np.ndarray:
+        """Start each row at its nearest neighbour, and let its neighbours pull it to rest."""
+        found = reference.nearest(queries, min(3 * _PLACING_PERPLEXITY, len(reference)))
+        shares = _neighbor_probabilities(found.distances, _PLACING_PERPLEXITY, reference.workers)
+        around = self.embedding_[found.rows].astype(np.float64)
+        points = around[:, 0]
+        for _ in range(_PLACING_STEPS):
+            gaps = around - points[:, None]
+            pulls = shares / (1 + np.einsum("ijk,ijk->ij", gaps, gaps))
+            points = np.einsum("ij,ijk->ik", pulls / pulls.sum(axis=1, keepdims=True), around)
+        return self._pin(points, found)
+
+
+def _neighbor_probabilities(distances: np.ndarray, perplexity: float, workers: Workers) -> Any:
+    """Return a gaussian over each row's sorted `distances`, as wide as gives the `perplexity`."""
+    out, size = np.empty(distances.shape, np.float32), max(1, _BLOCK_VALUES // distances.shape[1])
+
+    def task(start: int, stop: int) -> None:
+        for first in range(start * size, stop * size, size):
+            block = distances[first : first + size] ** 2
+            block -= block[:, :1]
+            excess = (block / np.where(block[:, -1:] > 0, block[:, -1:], 1)).astype(np.float32)
+            exponents = np.full(len(block), 32, np.float32)  # of the precision, from -32 to 96
+            for halving in range(_BISECTIONS):
+                scores = np.maximum(excess * -np.exp2(exponents)[:, None], -60)
+                shares = np.exp(scores)
+                totals = shares.sum(axis=1)
+                entropies = np.log(totals) - np.einsum("ij,ij->i", shares, scores) / totals
+                exponents += np.sign(entropies - np.log(perplexity)) * 32 / 2**halving
+            out[first : first + size] = np.where(scores > -60, shares / totals[:, None], 0)
+
+    workers.run(task, -(-len(out) // size), 3 * _BISECTIONS * _BLOCK_VALUES)
+    return out
+
+
+def _principal_layout(space: Space, n_components: int) -> np.ndarray:
+    values = space.values.astype(np.float64)
+    if sparse.issparse(values):
+        values /= abs(values).max() or 1
+        ones, mean = np.ones((len(space), 1)), values.mean(axis=0)[None]
+        centred = aslinearoperator(values) - aslinearoperator(ones) @ aslinearoperator(mean)
+    else:
+        centred = values
+        centred -= values[0].copy()  # equal rows give exact zeros
+        centred -= values.mean(axis=0)
+        centred /= max(centred.max(), -centred.min()) or 1
+    return centred @ principal_axes(centred, n_components, space.workers)

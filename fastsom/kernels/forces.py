@@ -1,0 +1,130 @@
+"""The forces of t-SNE: pulls along the neighbour graph, and Barnes-Hut pushes between all points.
+
+`axes` is a tuple of two or three float32 coordinates, each padded to whole vectors. The tree needs
+no links: its cells are the runs of ``LEAF * 4**level`` points, so near points must be together in
+memory. `cells` has a row for each, from `firsts[level]` on: the centre of mass, the number of
+points, and the squared diagonal of their box. A vector of points walks the tree as one.
+"""
+
+import numpy as np
+
+from fastsom.kernels.jit import inner, inner_any_order, kernel
+from fastsom.kernels.vector import LANES, broadcast, fma, lanes_within, load, splat, store
+
+LEAF = 8
+COUNT, SIZE, _LOW, _HIGH, CELL_WIDTH = 3, 4, 5, 8, 11
+_ONE = np.float32(1)
+_SMOOTH = np.float32(0.01)  # within this squared distance, the kernel is as good as flat
+
+
+@kernel
+def summarize(axes: tuple, n_points: int, firsts: np.ndarray, cells: np.ndarray) -> None:
+    """Fill in the `cells` from the leaves up."""
+    for level in range(len(firsts) - 1):
+        for at in range(firsts[level + 1] - firsts[level]):
+            cell, span = cells[firsts[level] + at], LEAF << 2 * level
+            cell[COUNT], cell[SIZE] = min(span, n_points - at * span), 0
+            for axis in range(len(axes)):
+                total, low, high = 0.0, np.float32(np.inf), np.float32(-np.inf)
+                if level == 0:
+                    for value in axes[axis][at * LEAF : min((at + 1) * LEAF, n_points)]:
+                        total, low, high = total + value, min(low, value), max(high, value)
+                else:
+                    first = firsts[level - 1] + 4 * at
+                    for child in range(first, min(first + 4, firsts[level])):
+                        total += np.float64(cells[child, axis]) * cells[child, COUNT]
+                        low = min(low, cells[child, _LOW + axis])
+                        high = max(high, cells[child, _HIGH + axis])
+                cell[axis], cell[_LOW + axis], cell[_HIGH + axis] = total / cell[COUNT], low, high
+                cell[SIZE] += (high - low) ** 2
+
+
+@inner
+def _gaps(own: tuple, other: tuple, is_solid: bool) -> tuple:
+    """Return the differences along each axis, and the squared distance."""
+    x, y, z = own[0] - other[0], own[1] - other[1], own[2] - other[2]
+    flat = fma(x, x, y * y)
+    return x, y, z, fma(z, z, flat) if is_solid else flat
+
+
+@inner
+def _push(sums: tuple, gaps: tuple, mass: np.ndarray, is_solid: bool) -> tuple:
+    """Add the push of a mass along each axis, and its similarity."""
+    q = splat(_ONE) / (splat(_ONE) + gaps[3])
+    force = mass * q * q
+    z = fma(force, gaps[2], sums[2]) if is_solid else sums[2]
+    return fma(force, gaps[0], sums[0]), fma(force, gaps[1], sums[1]), z, fma(mass, q, sums[3])
+
+
+@kernel
+def repel(
+    axes: tuple,
+    n_points: int,
+    firsts: np.ndarray,
+    cells: np.ndarray,
+    angle: float,
+    out: np.ndarray,
+    start: int,
+    stop: int,
+) -> None:
+    """Write these vectors' pushes along three axes, and then their sums of similarities.
+
+    A point's similarity of 1 to itself is included.
+    """
+    x, y, z, is_solid = axes[0], axes[1], axes[-1], len(axes) == 3
+    zero, reach, top = splat(np.float32(0)), splat(np.float32(angle * angle)), len(firsts) - 2
+    for first in range(start * LANES, stop * LANES, LANES):
+        own, sums = (load(x, first), load(y, first), load(z, first)), (zero, zero, zero, zero)
+        level, at = top, 0
+        while at < n_points:
+            cell = (firsts[level] + (at // LEAF >> 2 * level)) * CELL_WIDTH
+            centre = broadcast(cells, cell), broadcast(cells, cell + 1), broadcast(cells, cell + 2)
+            gaps = _gaps(own, centre, is_solid)
+            if not lanes_within(reach * (gaps[3] + splat(_SMOOTH)), broadcast(cells, cell + SIZE)):
+                sums = _push(sums, gaps, broadcast(cells, cell + COUNT), is_solid)
+            elif level > 0:
+                level -= 1
+                continue
+            else:
+                for other in range(at, min(at + LEAF, n_points)):
+                    point = broadcast(x, other), broadcast(y, other), broadcast(z, other)
+                    sums = _push(sums, _gaps(own, point, is_solid), splat(_ONE), is_solid)
+            at += LEAF << 2 * level
+            while level < top and at & (LEAF << 2 * level + 2) - 1 == 0:
+                level += 1
+        for row in range(4):
+            store(out, row * out.shape[1] + first, sums[row])
+
+
+@inner_any_order
+def _pull(axes: tuple, row: int, others: np.ndarray, weights: np.ndarray, with_cost: bool) -> tuple:
+    x, y, z, is_solid = axes[0], axes[1], axes[-1], len(axes) == 3
+    along_x = along_y = along_z = cost = zero = np.float32(0)
+    own_x, own_y, own_z = x[row], y[row], z[row]
+    for at in range(len(others)):
+        other = others[at]
+        dx, dy, dz = own_x - x[other], own_y - y[other], own_z - z[other] if is_solid else zero
+        spread = _ONE + dx * dx + dy * dy + (dz * dz if is_solid else zero)
+        force = weights[at] / spread
+        along_x, along_y = along_x + force * dx, along_y + force * dy
+        if is_solid:
+            along_z += force * dz
+        if with_cost:
+            cost += weights[at] * np.log(spread)
+    return along_x, along_y, along_z, cost
+
+
+@kernel
+def attract(
+    graph: tuple, axes: tuple, with_cost: bool, out: np.ndarray, start: int, stop: int
+) -> None:
+    """Write these points' pulls along three axes, and then their sums of ``-p * log(q)`` or 0."""
+    indptr, indices, weights = graph
+    for row in range(start, stop):
+        others, own = indices[indptr[row] : indptr[row + 1]], weights[indptr[row] : indptr[row + 1]]
+        sums = (
+            _pull(axes, row, others, own, True)
+            if with_cost
+            else _pull(axes, row, others, own, False)
+        )
+        out[0, row], out[1, row], out[2, row], out[3, row] = sums
