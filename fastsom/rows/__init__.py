@@ -9,6 +9,7 @@ from fastsom.rows.base import Rows
 from fastsom.rows.blocks import BlockRows
 from fastsom.rows.csr import SparseRows
 from fastsom.rows.dense import DenseRows
+from fastsom.rows.layers import LAYERS, LayerRows
 from fastsom.rows.metric import Metric
 from fastsom.rows.scipy_metric import ScipyRows
 
@@ -22,6 +23,8 @@ def make_rows(
 
     `is_repeated` says that the rows will be searched many times, which makes preparation pay.
     """
+    if metric.name == LAYERS:
+        return LayerRows(X, metric, workers, has_gaps, make_rows)
     if not sparse.issparse(X):
         return (DenseRows if metric.is_compiled else ScipyRows)(
             X, metric, workers, has_gaps, is_repeated

@@ -1,0 +1,173 @@
+"""What the variants share: the map's parameters, its lookups, and a fit that trains a `SOM`."""
+
+import copy
+import inspect
+from abc import ABCMeta, abstractmethod
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
+from sklearn.callback import CallbackSupportMixin, with_callbacks
+from sklearn.utils import Tags
+
+from fastsom.base import FittedMap
+from fastsom.grid import Grid
+from fastsom.parallel import Workers
+from fastsom.readout import place
+from fastsom.rows import Metric, Rows, make_rows
+from fastsom.som import SOM
+from fastsom.validation import check_grid, check_rows, check_weights
+from fastsom.variants.relay import Relay, State
+
+GridLike = str | tuple[int, int] | Grid
+
+_MAP_PARAMS = inspect.signature(SOM).parameters
+_MAP_STATE = ("codebook_", "grid_", "history_", "n_epochs_", *FittedMap._saved_private)
+
+# With few rows for each node, a sharp map gives single outliers nodes of their own.
+_FEW_ROWS_PER_NODE = (3.5, 4.5)
+_SIGMA_FOR_FEW_ROWS = 1.0
+
+
+class Variant(
+    CallbackSupportMixin,
+    ClassNamePrefixFeaturesOutMixin,
+    TransformerMixin,
+    FittedMap,
+    metaclass=ABCMeta,
+):
+    """An estimator that has `SOM` do its training.
+
+    A subclass's ``__init__`` ends in ``**params``. In its signature, which is what scikit-learn
+    and `help` read, the keywords of `SOM` take that place.
+    """
+
+    _parameter_constraints: ClassVar[dict[str, list]] = SOM._parameter_constraints
+    _n_features_out = 2
+
+    def __init_subclass__(cls, **kwargs: Any) -> None:
+        super().__init_subclass__(**kwargs)
+        if init := vars(cls).get("__init__"):
+            signature = inspect.signature(init)
+            *own, last = signature.parameters.values()
+            if last.kind is last.VAR_KEYWORD:
+                inherited = inspect.signature(super(cls, cls).__init__).parameters
+                known = _MAP_PARAMS | inherited
+                extra = [
+                    param
+                    for name, param in known.items()
+                    if name not in signature.parameters and param.kind is param.KEYWORD_ONLY
+                ]
+                init.__signature__ = signature.replace(parameters=own + extra)
+
+    def __init__(self, grid: GridLike, **params: Any) -> None:
+        if unknown := sorted(params.keys() - _MAP_PARAMS.keys()):
+            raise TypeError(f"{type(self).__name__} has no parameter {unknown[0]!r}.")
+        for name, value in SOM(grid, **params).get_params(deep=False).items():
+            setattr(self, name, value)
+
+    @with_callbacks
+    def fit(self, X: ArrayLike, y: Any = None, sample_weight: ArrayLike | None = None) -> Self:
+        """Train the map. If this fails or is interrupted, the estimator stays as it was.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix, shape (n_samples, n_features)
+        y : array-like, shape (n_samples,) or (n_samples, n_outputs)
+            The target of `SOMClassifier` and `SOMRegressor`. The others ignore it.
+        sample_weight : array-like, shape (n_samples,), optional
+            As for `SOM.fit`.
+
+        Returns
+        -------
+        self
+        """
+        self._validate_params()
+        draft, workers = copy.copy(self), Workers(self.n_jobs)
+        values, has_gaps = check_rows(draft, X, workers, reset=True)
+        rows = make_rows(values, Metric("euclidean"), workers, has_gaps)
+        weights = check_weights(sample_weight, rows)
+        names = ("n_features_in_", "feature_names_in_")
+        inputs = {name: value for name, value in vars(draft).items() if name in names}
+
+        relay = Relay(self, inputs, X=X, y=y, metadata={"sample_weight": sample_weight})
+        state = draft._learn(rows, y, weights, relay)
+        relay.finish(state)
+        kept = {name: value for name, value in vars(self).items() if not name.endswith("_")}
+        self.__dict__ = kept | inputs | state
+        return self
+
+    def winners(self, X: ArrayLike) -> np.ndarray:
+        """Return each row's nearest node, as `SOM.predict` does.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix, shape (n_samples, n_features)
+
+        Returns
+        -------
+        ndarray of int, shape (n_samples,)
+            -1 for a row that has no winner.
+        """
+        return super().predict(X)
+
+    def hits(self, X: ArrayLike) -> np.ndarray:
+        """Count the rows that each node wins, as `SOM.hits` does."""
+        return count_hits(self.winners(X), None, len(self.grid_))
+
+    def transform(self, X: ArrayLike) -> np.ndarray:
+        """Return each row's continuous position on the map, as `SOM.transform` does."""
+        return place(self._rows(X), self.codebook_, self.grid_._topology)
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.transformer_tags.preserves_dtype = ["float64", "float32"]
+        return tags
+
+    @abstractmethod
+    def _learn(self, rows: Rows, y: Any, weights: np.ndarray | None, relay: Relay) -> State:
+        """Train on checked rows, and return the fitted attributes."""
+
+    def _som(self) -> SOM:
+        """Return an unfitted map with this estimator's parameters."""
+        return SOM(**{name: getattr(self, name) for name in _MAP_PARAMS})
+
+    def _check_per_node(self, name: str, *shape: int) -> None:
+        if self.__sklearn_is_fitted__() and vars(self)[name].shape != (len(self.grid_), *shape):
+            raise ValueError(f"{name} must have shape {(len(self.grid_), *shape)}.")
+
+
+def map_state(som: SOM) -> State:
+    """Return the attributes of a fitted map that its lookups need."""
+    return {name: getattr(som, name) for name in _MAP_STATE}
+
+
+def count_hits(winners: np.ndarray, weights: np.ndarray | None, n_nodes: int) -> np.ndarray:
+    """Add up the `weights` of each node's rows."""
+    return np.bincount(winners + 1, weights, n_nodes + 1)[1:]
+
+
+def has_auto_sigma(som: SOM) -> bool:
+    """Return whether a variant may choose sigma. Its choices are made for the gaussian."""
+    return isinstance(som.sigma, str) and som.neighborhood == "gaussian"
+
+
+def start_of(som: SOM, X: Any, weights: np.ndarray | None) -> SOM:
+    """Return the map that training would begin with."""
+    return copy.copy(som).set_params(n_epochs=0, verbose=False).fit(X, sample_weight=weights)
+
+
+def count_rows(X: Any, weights: np.ndarray | None) -> float:
+    """Return the number of rows, with a weight above 1 counting as repeats."""
+    return X.shape[0] if weights is None else float(max(weights.sum(), np.count_nonzero(weights)))
+
+
+def end_sigma_at(last: float, som: SOM, X: Any, weights: np.ndarray | None) -> None:
+    """Let an automatic sigma fall from half the side to `last`, or stay wider if rows are few."""
+    if has_auto_sigma(som):
+        is_auto = isinstance(som.grid, str)
+        grid = start_of(som, X, weights).grid_ if is_auto else check_grid(som.grid)
+        rows_per_node, wide = count_rows(X, weights) / len(grid), max(last, _SIGMA_FOR_FEW_ROWS)
+        last = float(np.interp(rows_per_node, _FEW_ROWS_PER_NODE, (wide, last)))
+        som.set_params(grid=grid, sigma=(max(grid._topology.side / 2, last), last))

@@ -1,0 +1,175 @@
+"""A map of data whose columns come in groups."""
+
+import math
+from collections.abc import Callable, Mapping
+from numbers import Integral, Real
+from typing import Any, ClassVar
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy import sparse
+
+from fastsom.parallel import Workers
+from fastsom.rows import Metric, Rows, make_rows
+from fastsom.rows.layers import LAYERS, Layer, layers_of
+from fastsom.rows.unit import unit_rows
+from fastsom.validation import check_rows
+from fastsom.variants.balance import Stack
+from fastsom.variants.base import GridLike, Variant
+from fastsom.variants.relay import Relay, State
+
+
+class LayeredSOM(Variant):
+    """A map of data in layers: named groups of columns, each with its own weight and metric.
+
+    The squared distance is a weighted sum of the layers' squared distances. A row may lack any
+    values, or whole layers: it is then placed by what it has.
+
+    Parameters
+    ----------
+    grid : "auto", (rows, cols) or Grid, default="auto"
+    layers : dict, optional
+        For each layer's name, a list or range of its columns, by number or by name. Each column
+        belongs to one layer. By default all form one.
+    layer_weights : dict, optional
+        Positive weights by layer name. The others have 1.
+    layer_metrics : dict, optional
+        Metrics by layer name, as `SOM` takes them. The others have `metric` and `metric_params`.
+        ``algorithm="stochastic"`` takes only Euclidean layers.
+    balance : bool, default=True
+        Whether to divide each layer's squared distances by its variance first, so that neither its
+        width nor its units count.
+    **params
+        The keywords of `SOM`.
+
+    Attributes
+    ----------
+    codebook_ : ndarray, shape (n_nodes, n_features)
+        In the data's units. Cosine and correlation layers are at unit length.
+    layers_ : dict of ndarray
+        The numbers of each layer's columns.
+    layer_factors_ : dict of float
+        What each layer's squared distance is multiplied by.
+    grid_, labels_, n_epochs_, history_, n_features_in_, feature_names_in_
+        As for `SOM`.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_iris
+    >>> layers = {"sepal": [0, 1], "petal": [2, 3]}
+    >>> som = LayeredSOM((5, 5), layers=layers).fit(load_iris().data)
+    >>> som.codebook_[:, som.layers_["petal"]].shape
+    (25, 2)
+    """
+
+    _parameter_constraints: ClassVar[dict[str, list]] = Variant._parameter_constraints | {
+        "layers": [dict, None],
+        "layer_weights": [dict, None],
+        "layer_metrics": [dict, None],
+        "balance": ["boolean"],
+    }
+    labels_: np.ndarray
+
+    def __init__(
+        self,
+        grid: GridLike = "auto",
+        *,
+        layers: Mapping[str, ArrayLike] | None = None,
+        layer_weights: Mapping[str, float] | None = None,
+        layer_metrics: Mapping[str, str | Callable[..., float]] | None = None,
+        balance: bool = True,
+        **params: Any,
+    ) -> None:
+        super().__init__(grid, **params)
+        self.layers = layers
+        self.layer_weights = layer_weights
+        self.layer_metrics = layer_metrics
+        self.balance = balance
+
+    def fit_predict(
+        self, X: ArrayLike, y: Any = None, sample_weight: ArrayLike | None = None
+    ) -> np.ndarray:
+        """Train the map and return `labels_`. The parameters are those of `fit`."""
+        return self.fit(X, y, sample_weight).labels_
+
+    def impute(self, X: ArrayLike) -> Any:
+        """Return a copy of `X` with its missing values filled in, as `SOM.impute` does.
+
+        A cosine or correlation layer that a row lacks in whole is filled at the nodes' length.
+        """
+        out, workers = super().impute(X), Workers(self.n_jobs)
+        for columns, metric, *_ in layers_of(self._fitted_metric):
+            if metric.is_unit and not sparse.issparse(out):
+                given = check_rows(self, X, workers, reset=False)[0].take(columns, axis=1)
+                is_lacking = np.isnan(given).all(axis=1, keepdims=True)
+                centres, lengths = unit_rows(given, metric, workers)[1].T[:, :, None]
+                filled = np.where(is_lacking, out[:, columns], centres + lengths * out[:, columns])
+                out[:, columns] = np.where(np.isnan(given), filled, given)
+        return out
+
+    def _learn(self, rows: Rows, y: Any, weights: np.ndarray | None, relay: Relay) -> State:
+        stack = Stack(rows, weights, self._checked_layers(rows.n_features), self.balance)
+
+        def describe(state: State) -> State:
+            metric = Metric(LAYERS, state["_metric_params"])
+            layered = make_rows(rows.values, metric, rows.workers, rows.has_gaps)
+            return state | {
+                "labels_": layered.winners(state["codebook_"]),
+                "layers_": {name: layer.columns.copy() for name, layer in stack.layers.items()},
+                "layer_factors_": {name: layer.factor for name, layer in stack.layers.items()},
+            }
+
+        return stack.train(stack.plain_map(self._som()), relay, describe)
+
+    def _checked_layers(self, n_features: int) -> dict[str, Layer]:
+        given = {"all": range(n_features)} if self.layers is None else self.layers
+        weights, metrics = self.layer_weights or {}, self.layer_metrics or {}
+        if unknown := [name for name in (*weights, *metrics) if name not in given]:
+            raise ValueError(
+                f"layer_weights or layer_metrics names {unknown[0]!r}, which is not one of the "
+                f"layers {list(given)}."
+            )
+        numbers = {name: at for at, name in enumerate(getattr(self, "feature_names_in_", ()))}
+        som, layers = self._som(), dict[str, Layer]()
+        for name, columns in given.items():
+            weight = weights.get(name, 1.0)
+            if not isinstance(weight, Real) or not 0 < float(weight) < math.inf:
+                raise ValueError(f"The weight of layer {name!r} must be above 0, got {weight!r}.")
+            metric = (metrics[name], None) if name in metrics else (som.metric, som.metric_params)
+            if not isinstance(metric[0], str) and not callable(metric[0]):
+                raise ValueError(
+                    f"The metric of layer {name!r} must be a name or a function, got {metric[0]!r}."
+                )
+            columns = _column_numbers(name, columns, numbers, n_features)
+            layers[name] = Layer(columns, Metric.checked(*metric), float(weight))
+        _check_cover(list(layers.values()), n_features)
+        return layers
+
+    def _check_state(self) -> None:
+        super()._check_state()
+        if self.__sklearn_is_fitted__():
+            _check_cover(layers_of(self._fitted_metric), self.codebook_.shape[1])
+
+
+def _column_numbers(name: str, columns: Any, numbers: dict[str, int], width: int) -> np.ndarray:
+    listed: Any = [columns] if isinstance(columns, str | Integral) else columns
+    if not np.iterable(listed) or len(listed := list(listed)) == 0:
+        raise ValueError(f"Layer {name!r} needs a list or range of columns, got {columns!r}.")
+    found = [numbers.get(it, it) if isinstance(it, str) else it for it in listed]
+    for column in found:
+        if not np.issubdtype(type(column), np.integer) or int(column) not in range(width):
+            raise ValueError(
+                f"Layer {name!r} has the column {column!r}, which X lacks. Use numbers from 0 to "
+                f"{width - 1}, or the names of a frame's columns."
+            )
+    return np.array(found, np.intp)
+
+
+def _check_cover(layers: list[Layer], n_features: int) -> None:
+    columns = np.concatenate([np.empty(0, np.intp), *(layer.columns for layer in layers)])
+    counts = np.bincount(columns, minlength=n_features)
+    if len(wrong := np.flatnonzero(counts != (np.arange(len(counts)) < n_features))):
+        raise ValueError(
+            f"Column {wrong[0]} of X is listed {counts[wrong[0]]} times in the layers. Put each "
+            "column in exactly one layer, or drop it from X."
+        )

@@ -1,0 +1,64 @@
+"""Checks of labels and outputs, some of which may be unknown."""
+
+from typing import Any
+
+import numpy as np
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import check_array, column_or_1d
+
+from fastsom.parallel import Workers
+from fastsom.validation import check_values
+
+
+def check_labels(y: Any, unlabeled: Any) -> tuple[np.ndarray, np.ndarray]:
+    """Return the known labels, and which rows have one."""
+    _require(y)
+    is_masked = np.ma.getmaskarray(y).ravel() if np.ma.isMaskedArray(y) else False
+    # From a list, NumPy would make a NaN among strings into a string.
+    labels = column_or_1d(np.array(y, object) if isinstance(y, list | tuple) else y, warn=True)
+    if labels.dtype == object:
+        is_known = np.array([_is_label(label) for label in labels], bool)
+    else:
+        is_known = labels == labels
+    is_known &= ~np.asarray(is_masked)
+    if unlabeled is not None:
+        is_known[is_known] = labels[is_known] != unlabeled
+    labels = labels[is_known]
+    if len(labels) == 0:
+        raise ValueError("y is missing (NaN or None) in every row. Label some rows, or use SOM.")
+    if labels.dtype == object and all(isinstance(it, int | float | np.number) for it in labels):
+        labels = np.array(labels.tolist())
+    if labels.dtype.kind in "fc":
+        check_values(labels.real.astype(np.float64)[:, None], "y", Workers(1))
+        check_classification_targets(labels)  # refuses measurements
+    return labels, is_known
+
+
+def number_labels(labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return the classes, sorted if they have an order, and each label's place among them."""
+    try:
+        return np.unique(labels, return_inverse=True)
+    except TypeError:
+        places = {label: place for place, label in enumerate(dict.fromkeys(labels))}
+        return np.fromiter(places, object), np.array([places[label] for label in labels])
+
+
+def check_outputs(y: Any) -> np.ndarray:
+    """Return numeric targets as float64, with NaN where they are unknown."""
+    _require(y)
+    y = np.ma.filled(y.astype(np.float64), np.nan) if np.ma.isMaskedArray(y) else y
+    options = {"dtype": np.float64, "order": "C", "ensure_all_finite": False, "input_name": "y"}
+    outputs = check_array(y, ensure_2d=False, **options)
+    check_values(outputs.reshape(len(outputs), -1), "y", Workers(1), allow_nan=True)
+    return outputs
+
+
+def _require(y: Any) -> None:
+    if y is None:
+        raise ValueError("This estimator requires y to be passed, but the target y is None.")
+
+
+def _is_label(value: Any) -> bool:
+    """NaN does not equal itself, and pandas' NA does not say."""
+    is_itself = value == value
+    return value is not None and isinstance(is_itself, bool | np.bool_) and bool(is_itself)
