@@ -126,7 +126,8 @@ def _measure(data: Summary) -> tuple[Metric, float, float]:
         observed = np.average(~np.isnan(sample), axis=0, weights=weights)
         squares = np.average(data.centred**2, axis=0, weights=weights)
         variance = float(squares[observed > 0] @ (1 / observed[observed > 0]))
-    if variance <= 1e-26 * (data.mean @ data.mean):  # the mean of a constant is rounded
+    rounding = 1e-12 if sparse.issparse(sample) else 1e-26  # what a constant's variance may be
+    if variance <= rounding * (data.mean @ data.mean):
         variance = 0.0
     if metric.name == "euclidean" or metric.is_unit:
         return metric, variance, variance

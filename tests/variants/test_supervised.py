@@ -118,10 +118,11 @@ def test_several_outputs_count_alike_in_any_units():
     assert model.fit(points[:1000], outputs[:1000]).score(points[1000:], outputs[1000:]) > 0.93
 
 
-def test_a_constant_target():
-    assert_allclose(SOMRegressor((3, 3)).fit(X, np.full(90, 0.1)).predict(X), 0.1)
-    plain = SOM((3, 3), sigma=1).fit(X).codebook_
-    assert_allclose(SOMRegressor((3, 3), sigma=1).fit(X, np.full(90, 0.1)).codebook_, plain)
+@pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
+def test_a_constant_target(form):
+    model = SOMRegressor((3, 3), sigma=1).fit(form(X), np.full(90, 0.1))
+    assert_allclose(model.predict(X), 0.1)
+    assert_allclose(model.codebook_, SOM((3, 3), sigma=1).fit(X).codebook_)
 
 
 @pytest.mark.parametrize(
