@@ -92,7 +92,8 @@ class Embedding(SaveMixin, ClassNamePrefixFeaturesOutMixin, TransformerMixin, Ba
             assert_all_finite(X, input_name="X")
         values, has_gaps = check_rows(self, X, workers, reset=False)
         is_sparse = sparse.issparse(self._reference)
-        values = prepare(sparse.csr_array(values) if is_sparse else values, has_gaps, metric, workers)
+        values = sparse.csr_array(values) if is_sparse else values
+        values = prepare(values, has_gaps, metric, workers)
         columns = self._reference_rows if metric == PRECOMPUTED else None
         space = Space(self._reference, metric, workers, columns)
         out = np.empty((values.shape[0], self._n_features_out), values.dtype)

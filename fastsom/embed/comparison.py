@@ -24,7 +24,12 @@ from fastsom.validation import check_rows
 if TYPE_CHECKING:
     from fastsom.plot.page import Page
 
-METHODS: dict[str, Any] = {"MDS": MDS, "LLE": LocallyLinearEmbedding, "Isomap": Isomap, "t-SNE": TSNE}
+METHODS: dict[str, Any] = {
+    "MDS": MDS,
+    "LLE": LocallyLinearEmbedding,
+    "Isomap": Isomap,
+    "t-SNE": TSNE,
+}
 _MOST_RANKED_ROWS = 10_000
 _PANEL_INCHES = 3.8, 4.2
 
@@ -74,7 +79,8 @@ class Comparison:
         from fastsom.plot.text import plain
 
         panels = canvas.panels(axes, len(self.embeddings), _PANEL_INCHES, n_cols=3)
-        for ax, name, kept in zip(panels, self.embeddings, self.table["neighbors_kept"], strict=True):
+        shares = self.table["neighbors_kept"]
+        for ax, name, kept in zip(panels, self.embeddings, shares, strict=True):
             if isinstance(som := self.estimators[name], SOM):
                 plot.u_matrix(som, ax=ax, label=None)
                 plot.rows(som, self.X, self.labels, ax=ax, **style)
@@ -150,9 +156,10 @@ def compare(
     -------
     Comparison
     """
-    shared = {"metric": metric, "metric_params": metric_params}
-    estimators = _estimators(methods, som, shared | {"random_state": random_state, "n_jobs": n_jobs})
-    inputs, workers, distance = BaseEstimator(), Workers(n_jobs), check_metric(metric, metric_params)
+    options = {"metric": metric, "metric_params": metric_params, "random_state": random_state}
+    estimators = _estimators(methods, som, options | {"n_jobs": n_jobs})
+    inputs, workers = BaseEstimator(), Workers(n_jobs)
+    distance = check_metric(metric, metric_params)
     space = make_space(*check_rows(inputs, X, workers, reset=True), distance, workers)
     check_rank_count(n_neighbors, len(space))
     for title, values in {"names": names, "labels": labels}.items():
@@ -174,7 +181,8 @@ def compare(
         layout = estimator.embedding_ if name in sharing else estimator.fit_transform(X)
         seconds.append(time.perf_counter() - start)
         embeddings[name] = np.array(layout)
-    table = {"method": list(embeddings), "seconds": seconds} | _measure(space, embeddings, n_neighbors)
+    table: dict[str, list] = {"method": list(embeddings), "seconds": seconds}
+    table |= _measure(space, embeddings, n_neighbors)
     return Comparison(table, graph_seconds, embeddings, estimators, X, names, labels)
 
 

@@ -34,7 +34,8 @@ class Gradient:
         n_axes, n_points = axes.shape
         if self._n_calls % _STEPS_PER_ORDER == 0:
             order = _tree_order(np.ascontiguousarray(axes.T))
-            self._order, self._places = np.pad(order, (0, -n_points % LANES), "edge"), order.argsort()
+            self._order = np.pad(order, (0, -n_points % LANES), "edge")
+            self._places = order.argsort()
         self._n_calls += 1
         tree = tuple(axes.take(self._order, axis=1)), n_points, self._firsts, self._cells
         summarize(*tree)
@@ -64,7 +65,7 @@ class Momentum:
     def step(self, gradient: np.ndarray) -> np.ndarray:
         """Return the next move."""
         holds = self._step * gradient < 0
-        self._gains = np.maximum(self._gains * 0.8 + holds * (self._gains + 1) * 0.2, _LEAST_GAIN)
+        self._gains = np.maximum(np.where(holds, self._gains + 0.2, self._gains * 0.8), _LEAST_GAIN)
         self._step = self._inertia * self._step - self._rate * self._gains * gradient
         return self._step
 

@@ -21,13 +21,15 @@ def geodesics(space: Space, k: int, sources: np.ndarray) -> np.ndarray:
     table, (lengths, rows) = empty_table(n_rows, len(sources), dtype), space.graph(k)
     edges = np.repeat(np.arange(n_rows), k), rows.ravel(), lengths.ravel()
     heads, tails, lengths = _connected(space, edges)
+    # Numbering the nodes along the graph takes the fewest sweeps.
     order = csgraph.reverse_cuthill_mckee(_pattern(heads, tails, n_rows))
     places = np.argsort(order)
     ends = places[np.array([np.append(heads, tails), np.append(tails, heads)])]
     keys, firsts = np.unique(ends[0] * n_rows + ends[1], return_index=True)
     indptr = np.searchsorted(keys, np.arange(n_rows + 1) * n_rows)
     unit = power_of_two(lengths.max())
-    graph = indptr, (keys % n_rows).astype(np.int32), (np.tile(lengths, 2)[firsts] / unit).astype(dtype)
+    weights = (np.tile(lengths, 2)[firsts] / unit).astype(dtype)
+    graph = indptr, (keys % n_rows).astype(np.int32), weights
 
     def task(start: int, stop: int) -> None:
         found, is_open = aligned_empty((n_rows, LANES), dtype), np.zeros(n_rows, bool)

@@ -18,7 +18,8 @@ _BLOCK_VALUES = 2**20
 class Isomap(Embedding):
     """Positions whose distances are the lengths of shortest paths from neighbour to neighbour.
 
-    If the neighbour graph has separate parts, they are joined at their closest rows, with a warning.
+    If the neighbour graph has separate parts, they are joined at their closest rows, with a
+    warning.
 
     Parameters
     ----------
@@ -51,6 +52,7 @@ class Isomap(Embedding):
         "random_state": ["random_state"],
     }
     _saved_private = ("_scaling",)
+    _scaling: tuple  # a `Scaling`, in the plain form that files hold
 
     def __init__(
         self,

@@ -34,7 +34,7 @@ class MDS(Embedding):
         The start. An array has the shape of `embedding_`.
     max_iter : int, default=300
     eps : float, default=1e-6
-        Stop once the stress falls by less than this times the sum of the layout's squared distances.
+        Stop once the stress falls by less than this times the layout's sum of squared distances.
     normalized_stress : bool, default=False
         Whether `stress_` is Kruskal's stress-1: the root of the stress over that sum.
     n_landmarks : "auto", int or None, default="auto"
@@ -119,7 +119,8 @@ class MDS(Embedding):
         if len(others := np.delete(np.arange(len(space)), rows)):
             layout[others], other_sums = _place(landmarks, layout[rows], space.values[others])
             sums += other_sums
-        self.stress_ = float(np.sqrt(sums[0] / (sums[1] or 1)) if self.normalized_stress else sums[0])
+        stress, size = sums
+        self.stress_ = float(np.sqrt(stress / (size or 1)) if self.normalized_stress else stress)
         self.n_iter_, self.landmarks_ = best.n_iter, rows
         return layout, rows
 
@@ -133,7 +134,9 @@ class _Run(NamedTuple):
     n_iter: int
 
 
-def _smacof(table: np.ndarray, start: np.ndarray, n_steps: int, eps: float, workers: Workers) -> _Run:
+def _smacof(
+    table: np.ndarray, start: np.ndarray, n_steps: int, eps: float, workers: Workers
+) -> _Run:
     centred, sums = start - start.mean(axis=0), np.empty((len(table), 2))
     # A step takes no notice of the layout's size.
     points = np.ascontiguousarray(centred / (np.abs(centred).max() or 1), table.dtype)

@@ -75,7 +75,8 @@ def classical_scaling(table: np.ndarray, n_components: int, workers: Workers) ->
         values, vectors = eigsh(operator, n_components, which="LA", tol=10 * precision, rng=0)
     values, vectors = values[::-1][:n_components], fix_signs(vectors[:, ::-1][:, :n_components])
     roots = np.sqrt(np.where(values > 100 * precision * values[0], values, np.inf))
-    axes = np.pad((vectors.mean(axis=0) - vectors) / roots, ((0, 0), (0, n_components - len(roots))))
+    axes = np.zeros((n_rows, n_components))
+    axes[:, : len(roots)] = (vectors.mean(axis=0) - vectors) / roots
     means = _times_squares(table, unit, np.full(n_rows, 1 / n_rows, table.dtype), workers)
     return Scaling(unit, -means @ axes / 2, axes / 2)
 

@@ -65,8 +65,11 @@ class SparsePairs:
         scratch = np.empty(block.shape[1], bool)
         select_sparse(self._csr, first, self._others, self._tolerance, block, scratch, nearest, out)
 
-    def _listed(self, csr: tuple, own: np.ndarray, rows: np.ndarray, workers: Workers) -> np.ndarray:
-        pairs, out = np.array(np.broadcast_arrays(own, rows), np.intp, order="C"), np.empty(rows.shape)
+    def _listed(
+        self, csr: tuple, own: np.ndarray, rows: np.ndarray, workers: Workers
+    ) -> np.ndarray:
+        pairs = np.array(np.broadcast_arrays(own, rows), np.intp, order="C")
+        out = np.empty(rows.shape)
         task = partial(measure_listed, csr, self._others, pairs.reshape(2, -1), out.reshape(-1))
         workers.run(task, out.size, 10 * len(csr[1]) / len(csr[0]))
         return out

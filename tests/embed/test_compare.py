@@ -38,7 +38,12 @@ def test_the_table_is_that_of_separate_runs(result):
 
 def test_the_data_is_searched_once(monkeypatch):
     widths, search = [], Space.nearest
-    monkeypatch.setattr(Space, "nearest", lambda s, q, k: widths.append(q.shape[1]) or search(s, q, k))
+
+    def counted(space, queries, k):
+        widths.append(queries.shape[1])
+        return search(space, queries, k)
+
+    monkeypatch.setattr(Space, "nearest", counted)
     compare(X)
     assert widths.count(3) == 1
 

@@ -48,7 +48,9 @@ def test_scikit_learns_checks(estimator, check):
 @pytest.mark.parametrize("metric", ["euclidean", "cosine"])
 def test_sparse_rows_are_like_dense_ones(cls, metric):
     rows = np.maximum(np.hstack([X, -X]), 0)
-    dense, packed = (make(cls, metric=metric).fit(f(rows[:300])) for f in (np.array, sparse.csc_array))
+    dense, packed = (
+        make(cls, metric=metric).fit(f(rows[:300])) for f in (np.array, sparse.csc_array)
+    )
     assert_same_layout(cls, packed.embedding_, dense.embedding_)
     packed.embedding_ = dense.embedding_
     for model in (dense, packed):

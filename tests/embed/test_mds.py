@@ -45,7 +45,8 @@ def test_the_stress_with_landmarks_is_over_their_pairs():
     model = MDS(n_landmarks=40, random_state=0).fit(X)
     is_landmark = np.isin(np.arange(150), model.landmarks_)
     errors = cdist(model.embedding_, model.embedding_) - cdist(X, X)
-    assert model.stress_ == pytest.approx((errors[is_landmark | is_landmark[:, None]] ** 2).sum() / 2)
+    counted = errors[is_landmark | is_landmark[:, None]]
+    assert model.stress_ == pytest.approx((counted**2).sum() / 2)
 
 
 def test_new_rows_rest_where_their_stress_is_least():

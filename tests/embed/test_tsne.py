@@ -26,7 +26,7 @@ from tests.cases import normal
 def test_the_gradient_is_that_of_all_pairs(size, n_points, n_axes, angle, tolerance):
     Y = (size * normal(n_points, n_axes)).astype(np.float32)
     P = np.triu(np.random.default_rng(0).random((n_points, n_points)) ** 9, 1)
-    P[P < np.quantile(P, 0.99)] = 0
+    P *= np.quantile(P, 0.99) <= P
     P = (P + P.T) / (2 * P.sum())
     kernel = 1 / (1 + cdist(Y, Y, "sqeuclidean")) - np.eye(n_points)
     Q, gaps = kernel / kernel.sum(), Y[:, None] - Y
