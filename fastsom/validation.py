@@ -1,6 +1,7 @@
 """Checks of what users pass in. Past them, data is a C-ordered or CSR array of floats."""
 
-from numbers import Number
+from contextlib import suppress
+from datetime import date, time, timedelta
 from typing import Any
 
 import narwhals
@@ -15,6 +16,7 @@ from fastsom.parallel import Workers
 from fastsom.rows import Rows
 
 _FLOATS = [np.float64, np.float32]
+_TEXT_AND_TIMES = (str, bytes, date, time, timedelta, np.datetime64, np.timedelta64)
 _CHUNK_VALUES = 2**16  # stays in the cache between its minimum and its maximum
 
 
@@ -23,53 +25,77 @@ def check_rows(estimator: BaseEstimator, X: Any, workers: Workers, reset: bool) 
 
     Returns the data, and whether it has missing values.
     """
-    if type(X) is not np.ndarray or X.dtype.kind != "f":
-        X = _as_numbers(X)
-    options = {"accept_sparse": "csr", "dtype": _FLOATS, "order": "C", "ensure_all_finite": False}
-    X = validate_data(estimator, X, reset=reset, **options)
-    if max(X.shape) > MAX_ROWS:
+    if max(getattr(X, "shape", ()), default=0) > MAX_ROWS:
         raise ValueError(
             f"X has shape {X.shape}, past the limit of {MAX_ROWS:,} rows or columns. "
             "Pass it in parts."
         )
-    if not sparse.issparse(X):
-        return X, check_values(X, "X", workers, allow_nan=True)
+    options = {"accept_sparse": "csr", "dtype": _FLOATS, "order": "C", "ensure_all_finite": False}
+    if type(X) is np.ndarray and X.dtype in _FLOATS:
+        X = validate_data(estimator, X, reset=reset, **options)
+    elif narwhals.dependencies.is_into_dataframe(X):
+        validate_data(estimator, X, reset=reset, skip_check_array=True)
+        X = check_array(_frame_numbers(X), input_name="X", estimator=estimator, **options)
+    else:
+        X = _canonical(X) if sparse.issparse(X) and X.ndim == 2 else _array_numbers(X, "X")
+        X = validate_data(estimator, X, reset=reset, **options)
+    if sparse.issparse(X):
+        return X, check_values(X, "Sparse X", workers, allow_nan=False)
+    return X, check_values(X, "X", workers, allow_nan=True)
+
+
+def _canonical(X: Any) -> sparse.csr_array:
+    """Return CSR with each non-zero once, in order. A cast alone would sort the caller's arrays."""
     X = sparse.csr_array(X)
     X.check_format()  # kernels trust the indices
-    if not X.has_canonical_format:
+    if not (X.has_canonical_format and X.data.all()):
         X = X.copy()
         X.sum_duplicates()
-    check_values(X, "Sparse X", workers, allow_nan=False)
-    return X, False
+        X.eliminate_zeros()
+    return X
 
 
-def _as_numbers(X: Any) -> Any:
-    """Turn masked cells into NaN, and refuse text and dates, which NumPy might read as numbers."""
-    if isinstance(X, np.ndarray) and X.dtype.kind in "USMm":
-        raise ValueError(f"X holds {X.dtype}, not numbers. Encode text and dates as numbers first.")
-    if isinstance(X, np.ma.MaskedArray):
-        return np.ma.filled(X.astype(X.dtype if X.dtype in _FLOATS else np.float64), np.nan)
-    if not narwhals.dependencies.is_into_dataframe(X) or len(set(X.columns)) < len(X.columns):
+def _array_numbers(X: Any, name: str) -> Any:
+    """Turn masked cells and nulls into NaN. Refuse text and dates, which NumPy reads as numbers."""
+    X = np.asarray(X) if isinstance(X, list | tuple) else X
+    if not isinstance(X, np.ndarray):
         return X
+    kinds = set(map(type, np.asarray(X).flat)) if X.dtype == object else {X.dtype.type}
+    if others := [kind.__name__ for kind in kinds if issubclass(kind, _TEXT_AND_TIMES)]:
+        raise _not_numbers(name, min(others))
+    pandas = narwhals.dependencies.get_pandas()
+    if pandas and type(pandas.NA) in kinds:
+        X = np.ma.masked_where(pandas.isna(X), X).filled(np.nan)
+    if X.dtype.kind == "c":  # which check_array refuses
+        return np.asarray(X)
+    dtype = np.float32 if X.dtype.type is np.float32 else np.float64
+    return np.ma.filled(X.astype(dtype, order="C", copy=False), np.nan)
+
+
+def _frame_numbers(X: Any) -> np.ndarray:
+    """Return a frame's values with NaN for nulls, in float32 if all columns are."""
     frame = narwhals.from_native(X, eager_only=True)
-    kinds = {name: kind for name, kind in frame.schema.items() if not kind.is_numeric()}
-    loose = (narwhals.Object, narwhals.Unknown)
-    for name, kind in kinds.items():
-        values = frame.get_column(name).drop_nulls().to_list() if kind != narwhals.Boolean else []
-        if values and not (
-            kind in loose and all(isinstance(value, Number | np.bool_) for value in values)
-        ):
-            raise ValueError(
-                f"Column {name!r} of X holds {kind} values, not numbers. "
-                "Drop it, or encode it as numbers."
-            )
-    return (
-        frame.with_columns(
-            frame.get_column(name).cast(narwhals.Float64) for name in kinds
-        ).to_native()
-        if kinds
-        else X
-    )
+    kinds = frame.schema.dtypes()
+    if all(kind.is_float() or kind.is_integer() for kind in kinds):
+        dtype = np.float32 if all(kind == narwhals.Float32 for kind in kinds) else np.float64
+        return frame.to_numpy().astype(dtype, order="C", copy=False)
+    return np.column_stack([_column_numbers(column) for column in frame.iter_columns()])
+
+
+def _column_numbers(column: narwhals.Series) -> np.ndarray:
+    name, kind = f"Column {column.name!r} of X", column.dtype
+    if column.is_null().all():  # its type says nothing
+        return np.full(len(column), np.nan)
+    if kind.is_numeric() or kind in (narwhals.Boolean, narwhals.Object, narwhals.Unknown):
+        with suppress(TypeError, ValueError):
+            values = _array_numbers(column.to_numpy(), name)
+            if values.dtype.kind == "f":
+                return values.astype(np.float64, copy=False)
+    raise _not_numbers(name, kind)
+
+
+def _not_numbers(name: str, kind: object) -> ValueError:
+    return ValueError(f"{name} holds {kind} values, not numbers. Drop or encode them first.")
 
 
 def check_values(values: Any, name: str, workers: Workers, allow_nan: bool = False) -> bool:
@@ -108,8 +134,8 @@ def check_weights(sample_weight: Any, rows: Rows) -> np.ndarray | None:
     if sample_weight is None and len(rows.blank) == 0:
         return None
     weights = _check_sample_weight(
-        sample_weight, rows.values, dtype=np.float64, copy=True, ensure_non_negative=True
-    )
+        sample_weight, rows.values, dtype=np.float64, ensure_non_negative=True
+    ).copy()  # its own copy=True leaves a polars column shared
     if not weights.max() <= MAX_MAGNITUDE / len(weights):
         raise ValueError("sample_weight holds values too large to add up. Rescale the weights.")
     weights[rows.blank] = 0

@@ -3,12 +3,14 @@
 import os
 import subprocess
 import sys
+import tracemalloc
 from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy import sparse
 
 from fastsom import SOM, Grid
 from tests import naive
@@ -18,6 +20,7 @@ ALGORITHMS = ("cmeans", "stochastic", "minibatch")
 NEIGHBORHOODS = ("gaussian", "geometric", "bubble", "triangle", "epanechnikov", None)
 STARTS = ("pca", "random_projection", "unit_grid", "random", "sample")
 METRICS = ("euclidean", "cosine")
+COMPILED_METRICS = (*METRICS, "correlation", "manhattan", "chebyshev", "tanimoto")
 FLOATS = (np.float32, np.float64)
 
 # Grids
@@ -117,6 +120,21 @@ def four_clusters(seed=0):
     return centres[cluster] + spreads[cluster] * normal(103, 2, seed=seed)
 
 
+def with_holes(X, share, value=np.nan, seed=0):
+    """A copy in which a random share of the cells is missing, or holds `value`."""
+    return np.where(np.random.default_rng(seed).random(X.shape) < share, value, X).astype(X.dtype)
+
+
+def documents(n_rows, n_terms, length=12, n_topics=6, seed=0):
+    """Sparse weighted word counts, half from a row's topic and half from all words; and topics."""
+    rng = np.random.default_rng(seed)
+    topics, shape = np.arange(n_rows) % n_topics, (n_rows, length)
+    on_topic = topics[:, None] + n_topics * rng.integers(max(1, n_terms // 60), size=shape)
+    terms = np.where(rng.random(shape) < 0.5, on_topic, rng.integers(n_terms, size=shape))
+    cells = np.repeat(np.arange(n_rows), length), terms.ravel()
+    return sparse.csr_array((0.5 + rng.random(terms.size), cells), (n_rows, n_terms)), topics
+
+
 # Hard data. Each function turns plain points into ones that fast arithmetic gets wrong. The first
 # `n_nodes` of them serve as nodes and the others as rows.
 
@@ -209,6 +227,16 @@ HARD = {
 }
 
 
+# The search picks its path from the sizes and the data: (rows, nodes, width, maker).
+PATHS = {
+    "scan": (11, 203, 9, normal),
+    "exhaustive": (333, 101, 7, normal),
+    "pruned-narrow": (1031, 403, 2, normal),
+    "pruned": (1061, 229, 13, low_rank),
+    "sketched": (2051, 163, 101, low_rank),
+}
+
+
 def hard_data(name, n_rows, n_nodes, width, make=normal, seed=0):
     """Return rows and nodes."""
     points = make(n_nodes + n_rows, width, seed=seed)
@@ -223,15 +251,43 @@ def line_of(C, **params):
     return SOM.from_codebook(C, (1, len(C)), **params)
 
 
-def assert_exact_search(X, C, counts=(1, 2, 7)):
-    """Check the winners, and the nearest nodes for each of `counts`."""
-    som = line_of(C)
-    distances, nodes = naive.nearest(X, C, max(counts))
+def assert_exact_search(X, C, counts=(1, 2, 7), metric="euclidean"):
+    """Check the winners, and the nearest nodes for each of `counts`. `X` may be sparse."""
+    som = line_of(C, metric=metric)
+    distances, nodes = naive.nearest(dense(X), C, max(counts), metric)
     assert_array_equal(som.predict(X), nodes[:, 0])
     for k in {min(k, len(C)) for k in counts}:
         found = som.kneighbors(X, k)
         assert_array_equal(found[1], nodes[:, :k])
         assert_allclose(found[0], distances[:, :k], rtol=1e-5)
+
+
+def dense(X):
+    return X.toarray() if sparse.issparse(X) else X
+
+
+def readings(som, X):
+    """The result of every method that takes rows."""
+    names = "predict", "transform", "hits", "score_samples", "score", "topographic_error", "impute"
+    results = {name: np.asarray(dense(getattr(som, name)(X))) for name in names}
+    return results | dict(zip(("distances", "nodes"), som.kneighbors(X, 3), strict=True))
+
+
+def assert_same_readings(som, X, other, other_X, tolerance=0):
+    expected = readings(other, other_X)
+    for name, values in readings(som, X).items():
+        assert_allclose(values, expected[name], tolerance, tolerance, err_msg=name)
+
+
+def peak_memory(job):
+    """The most bytes that a second run of `job` holds; the first one may compile."""
+    job()
+    tracemalloc.start()
+    try:
+        job()
+        return tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
 
 
 def trained(X, C, grid, sample_weight=None, **params):

@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from numba.core.codegen import get_host_cpu_features
+from scipy import sparse
 
 import fastsom
 from tests import naive
@@ -18,6 +19,7 @@ from tests.cases import (
     normal,
     run_alone,
     trained,
+    with_holes,
 )
 
 HASWELL = "+64bit,+sse,+sse2,+sse3,+ssse3,+sse4.1,+sse4.2,+popcnt,+avx,+avx2,+fma,+bmi,+bmi2"
@@ -45,12 +47,21 @@ def check_training():
             assert_close(after, rule(*arguments), 1e-5)
 
 
+def check_other_input(n_rows):
+    X, C = (part.astype(np.float32) for part in hard_data("tight-clusters", n_rows, 101, 7))
+    assert_exact_search(sparse.csr_array(with_holes(X, 0.5, 0)), C, (2,))
+    for metric in "euclidean", "manhattan":
+        assert_exact_search(with_holes(X, 0.3), C, (2,), metric)
+
+
 def check_compiled():
+    check_other_input(333)
     check_search((11, 50, 9), (333, 101, 7), (1031, 403, 2), (2051, 163, 101, low_rank))
     check_training()
 
 
 def check_interpreted():
+    check_other_input(40)
     check_search((5, 20, 3), (170, 101, 2), (1025, 163, 2), names=["tight-clusters"])
     check_training()
 

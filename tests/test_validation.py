@@ -30,7 +30,7 @@ BAD_ROWS = {
     "infinity": with_cell(-np.inf).astype(np.float32),
     "past the limit.*Rescale": with_cell(1e151),
     "Complex": X + 1j,
-    "convert string": [["a", "b", "c"]],
+    "str_ values, not numbers": [["a", "b", "c"]],
 }
 
 BAD_PARAMS = [

@@ -13,7 +13,8 @@ from fastsom.kernels.sparse import PANEL, combine, scatter
 from fastsom.kernels.vector import LANES, store
 
 _CLOSE_CALL = 1e-13  # of the squared lengths
-_LEAST_SCALE = 1e-140  # a column of the largest values stays finite
+_LEAST_SCALE = 1e-140
+_LONGEST_COLUMN = 1e300  # squared; its product with a row of the largest values stays finite
 
 
 @inner
@@ -110,7 +111,8 @@ def train_sparse_steps(
                     continue
                 keep, gain, moved = keep / np.sqrt(moved), gain / np.sqrt(moved), 1.0
             scales[node] *= keep
-            if not _LEAST_SCALE < scales[node] < 1 / _LEAST_SCALE:
+            is_long = moved > _LONGEST_COLUMN * scales[node] * scales[node]
+            if is_long or not _LEAST_SCALE < scales[node] < 1 / _LEAST_SCALE:
                 for feature in range(len(columns)):
                     columns[feature, node] *= scales[node]
                 scales[node] = 1.0

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
-from scipy.spatial.distance import cdist
+from scipy.spatial import distance
 
 from fastsom.kernels.distance import CHEBYSHEV, EUCLIDEAN, MANHATTAN, TANIMOTO
 
@@ -32,6 +32,17 @@ _BOOLEAN = (
 _ESTIMATED = {"seuclidean": "V", "mahalanobis": "VI"}
 
 
+def _is_scipy_metric(name: str) -> bool:
+    """Accept full names only: under "cos" or "se", a metric would miss its special treatment."""
+    if name in _ESTIMATED or not hasattr(distance, name):
+        return name in _ESTIMATED
+    try:
+        distance.cdist(np.ones((0, 1)), np.ones((0, 1)), name)
+    except ValueError:
+        return False
+    return True
+
+
 @dataclass(frozen=True)
 class Metric:
     """A metric's name or function, and the parameters that SciPy passes to it."""
@@ -52,15 +63,29 @@ class Metric:
                 f"metric={name!r} takes no metric_params, got {sorted(params)}. "
                 "To weigh features, scale the columns of X."
             )
-        if isinstance(name, str) and not metric.is_compiled and name not in _ESTIMATED:
-            try:
-                cdist(np.ones((0, 1)), np.ones((0, 1)), name)
-            except ValueError:
+        if isinstance(name, str) and not metric.is_compiled and not _is_scipy_metric(name):
+            raise ValueError(
+                f"The 'metric' parameter must be one of {', '.join(map(repr, _CODES))}, a "
+                f"function, or the name of one in scipy.spatial.distance, got {name!r}."
+            )
+        if isinstance(name, str) and metric.params:
+            known = {"minkowski": {"p", "w"}}.get(name, {_ESTIMATED.get(name, "w")})
+            if not set(metric.params) <= known or not metric.params.get("p", 1) > 0:
                 raise ValueError(
-                    f"The 'metric' parameter must be one of {', '.join(map(repr, _CODES))}, a "
-                    f"name from scipy.spatial.distance or a function, got {name!r}."
-                ) from None
+                    f"metric={name!r} takes the metric_params {sorted(known)}, got {params}."
+                    + (" p must be above 0." if "p" in known else "")
+                )
         return metric
+
+    def check_width(self, n_features: int) -> None:
+        """Refuse parameters for another number of features. SciPy would read past their end."""
+        shapes = {"w": (n_features,), "V": (n_features,), "VI": (n_features, n_features)}
+        for name, value in self.params.items():
+            if isinstance(self.name, str) and np.shape(value) != shapes.get(name, ()):
+                raise ValueError(
+                    f"metric_params[{name!r}] must have shape {shapes.get(name, ())} for "
+                    f"{n_features} features, got {np.shape(value)}."
+                )
 
     @property
     def is_compiled(self) -> bool:
@@ -105,6 +130,7 @@ class Metric:
         variances[variances == 0] = 1
         if self.missing_param == "V":
             return Metric(self.name, {**self.params, "V": variances})
-        units = np.sqrt(np.outer(variances, variances))  # or the inverse would drop small features
+        spreads = np.sqrt(variances)
+        units = np.outer(spreads, spreads)  # or the inverse would drop small features
         inverse = np.linalg.pinv(centred.T @ centred / units, rtol=1e-12, hermitian=True) / units
         return Metric(self.name, {**self.params, "VI": inverse})

@@ -20,6 +20,7 @@ class ScipyRows(DenseRows):
                 f"X contains NaN, and metric={metric.name!r} cannot pass over missing values. Use "
                 "euclidean, cosine, correlation, manhattan, chebyshev or tanimoto, or impute first."
             )
+        metric.check_width(X.shape[1])
         # A user's function may not be safe to call from several threads, and holds the GIL anyway.
         super().__init__(X, metric, Workers(1) if callable(metric.name) else workers, False, False)
 
@@ -29,8 +30,8 @@ class ScipyRows(DenseRows):
             X, nodes = X >= 0.5, nodes >= 0.5
         with np.errstate(all="ignore"):
             distances = cdist(X, nodes, self.metric.name, **self.metric.params)
-        for row in np.flatnonzero(np.isnan(distances).any(axis=1)):
-            undefined = np.isnan(distances[row])
+        for row in np.flatnonzero(~np.isfinite(distances).all(axis=1)):
+            undefined = ~np.isfinite(distances[row])
             distances[row, undefined] = np.where(
                 (nodes[undefined] == X[row]).all(axis=1), 0, np.inf
             )
@@ -85,5 +86,6 @@ class ScipyRows(DenseRows):
             else self
         )
         distances = part.distances(codebook, winners[rows, None]).ravel()
-        error = (distances * (1 if weights is None else weights[rows])).sum()
-        return super().totals_by(winners, codebook, weights, batch)[0], float(error)
+        if weights is not None:  # 0 times an infinite distance counts as 0
+            distances = np.where(weights[rows] > 0, distances, 0) * weights[rows]
+        return super().totals_by(winners, codebook, weights, batch)[0], float(distances.sum())

@@ -1,5 +1,6 @@
 """The codebooks that training starts from."""
 
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -38,33 +39,48 @@ def _unit_grid(data: Summary, grid: Grid, scale: float) -> np.ndarray:
     return _shares(grid)[:, ::-1] * scale + (1 - scale) / 2
 
 
+def _active(data: Summary) -> np.ndarray:
+    return np.arange(len(data.rows)) if data.weights is None else np.flatnonzero(data.weights)
+
+
+def _blocks(data: Summary, rows: np.ndarray, size: int) -> Iterator[Any]:
+    """Yield `rows` in blocks, because taking them may make them dense."""
+    return (data.rows.take(rows[first : first + size]) for first in range(0, len(rows), size))
+
+
 def _random(data: Summary, grid: Grid, scale: float, rng: np.random.Generator) -> np.ndarray:
-    rows = data.active_rows()
-    if sparse.issparse(rows):
-        ends = [rows.min(axis=0).toarray().ravel(), rows.max(axis=0).toarray().ravel()]
-    else:
-        ends = [np.fmin.reduce(rows), np.fmax.reduce(rows)]
-    low, high = np.array(ends, np.float64)
+    low, high = np.full((2, data.n_features), np.nan)
+    for rows in _blocks(data, _active(data), data.sample.shape[0]):
+        if sparse.issparse(rows):
+            rows = np.vstack([rows.min(axis=0).toarray(), rows.max(axis=0).toarray()])
+        low, high = np.fmin(low, np.fmin.reduce(rows)), np.fmax(high, np.fmax.reduce(rows))
     return (low + high) / 2 + (rng.random((len(grid), len(low))) - 0.5) * (high - low) * scale
+
+
+def _distinct_first(data: Summary, rng: np.random.Generator) -> np.ndarray:
+    """Return the active rows in a random order that repeats do not change, as they come last."""
+    active, axis = _active(data), rng.standard_normal(data.n_features)
+    keys = [
+        rows @ axis if sparse.issparse(rows) else np.einsum("ij,j", np.nan_to_num(rows), axis)
+        for rows in _blocks(data, active, data.sample.shape[0])
+    ]
+    firsts = np.sort(np.unique(np.concatenate(keys), return_index=True)[1])
+    return np.append(rng.permutation(active[firsts]), np.delete(active, firsts))
 
 
 def _sample(data: Summary, grid: Grid, rng: np.random.Generator) -> np.ndarray:
     """Draw rows by weight, and then, if too few were distinct, go through all in random order."""
+
+    def candidates() -> Iterator[Any]:
+        yield data.rows_at(rng.random(2 * len(grid)))
+        yield from _blocks(data, _distinct_first(data, rng), 2 * len(grid))
+
     nodes: dict[bytes, np.ndarray] = {}
-
-    def collect(rows: Any) -> None:
-        for row in data.filled(rows) + 0.0:  # -0.0 equals 0.0
-            if len(nodes) < len(grid):
-                nodes.setdefault(row.tobytes(), row)
-
-    collect(data.rows_at(rng.random(2 * len(grid))))
-    if len(nodes) < len(grid):
-        rows = data.active_rows()
-        for part in np.array_split(
-            rng.permutation(data.n_active), -(-data.n_active // (4 * len(grid)))
-        ):
-            if len(nodes) < len(grid):
-                collect(rows[part])
+    for row in (row for rows in candidates() for row in data.filled(rows)):
+        row = row + 0.0  # -0.0 equals 0.0; and a copy lets the block go
+        nodes.setdefault(row.tobytes(), row)
+        if len(nodes) == len(grid):
+            break
     return np.array(list(nodes.values()))[np.arange(len(grid)) % len(nodes)]
 
 

@@ -7,7 +7,7 @@ only while chunks look like earlier ones, and so can stand in for them.
 
 import math
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -21,6 +21,7 @@ _ROWS_PER_NODE = 12  # over which an automatic schedule runs
 _N_STEPS = 30  # of an automatic schedule
 _LEFT_AFTER_SCHEDULE = 0.003  # of the weight won at its start
 _NOVEL_ERROR = 1.15  # a chunk whose error is this many times the last one's is unlike it
+_STEADY_ROWS = 32  # the error of fewer is averaged with the last, or chance would look like novelty
 
 
 @dataclass
@@ -49,14 +50,18 @@ class Stream:
             part_weights = np.zeros(len(rows))
             part_weights[part] = 1 if weights is None else weights[part]
             plan = stream_plan(params, grid, self.progress, len(part), self.hits, rows.workers)
-            run = Run(nodes, part_weights, plan, rng)
+            # A node that a few rows miss is not stuck. If it followed, the map would shrink.
+            run = Run(nodes, part_weights, replace(plan, adjust_ratio=0), rng)
             run.run_epoch()
             entries.append({name: float(values[0]) for name, values in run.history.items()})
             masses.append(part_weights.sum())
 
             error = entries[-1]["quantization_error"]
+            if len(part) < _STEADY_ROWS and math.isfinite(self.error):
+                error = self.error + (error - self.error) * len(part) / _STEADY_ROWS
             if likeness is None:
-                likeness = np.interp(error / max(self.error, 1e-300), [1, _NOVEL_ERROR], [1, 0])
+                growth = error / max(self.error, 1e-300) if error > self.error else 1
+                likeness = np.interp(growth, [1, _NOVEL_ERROR], [1, 0])
             kept = _LEFT_AFTER_SCHEDULE ** (progress - self.progress)
             kept = kept if progress > self.progress else self.n_rows / (self.n_rows + len(part))
             won = np.bincount(nodes.winners(part)[part], part_weights[part], len(grid))

@@ -12,6 +12,7 @@ from tests.cases import (
     ALGORITHMS,
     FLOATS,
     HARD,
+    PATHS,
     assert_close,
     assert_exact_search,
     hard_data,
@@ -22,14 +23,6 @@ from tests.cases import (
     trained,
 )
 
-# The search picks its path from the sizes and the data: (rows, nodes, width, maker).
-PATHS = {
-    "scan": (11, 203, 9, normal),
-    "exhaustive": (333, 101, 7, normal),
-    "pruned-narrow": (1031, 403, 2, normal),
-    "pruned": (1061, 229, 13, low_rank),
-    "sketched": (2051, 163, 101, low_rank),
-}
 PRECISIONS = {
     "float32": (np.float32, np.float32),
     "float64": (np.float64, np.float64),

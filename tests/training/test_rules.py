@@ -30,18 +30,6 @@ no_neighbors = st.sampled_from(
 )
 
 
-def naive_epoch(algorithm, X, C, h, alpha, weights, batch_size=None, metric="euclidean"):
-    project = naive.unit if metric == "cosine" else np.array
-    X, C = project(X), project(C)
-    if algorithm == "stochastic":
-        return naive.stochastic_epoch(X, C, h, alpha, weights, project)
-    step = naive.cmeans_step if algorithm == "cmeans" else naive.minibatch_step
-    for first in range(0, len(X), batch_size or len(X)):
-        batch = slice(first, first + (batch_size or len(X)))
-        C = project(step(X[batch], C, h, alpha, weights[batch]))
-    return C
-
-
 @given(st.integers(1, 300), st.integers(1, 30), st.integers(1, 9), no_neighbors, seeds)
 def test_without_neighbors_cmeans_is_lloyd(n_rows, n_nodes, width, params, seed):
     X, start = np.split(normal(n_rows + n_nodes, width, seed=seed), [n_rows])
@@ -73,7 +61,7 @@ def test_rule_on_each_grid_as_sigma_and_rate_fall(name, neighborhood, algorithm)
     C = start
     for sigma, alpha in [(2.5, 0.4), (1.5, 0.3), (0.5, 0.2)]:
         h = naive.pulls(case.geometry, neighborhood, sigma)
-        C = naive_epoch(algorithm, X, C, h, alpha, np.ones(len(X)))
+        C = naive.epoch(algorithm, X, C, h, alpha, np.ones(len(X)))
     params = {"sigma": (2.5, 0.5), "learning_rate": (0.4, 0.2), "schedule": "linear", "n_epochs": 3}
     params |= {"algorithm": algorithm, "neighborhood": neighborhood}
     assert_close(trained(X, start, case.grid, **params), C)
@@ -95,7 +83,7 @@ def test_rule_on_any_grid(algorithm, case, params, width, batch_size, metric, is
     weights = np.linspace(0.2, 1.5, 13) if is_weighted else np.ones(13)
     batch_size = None if algorithm == "stochastic" else batch_size
     h = naive.pulls(case.geometry, **params)
-    expected = naive_epoch(algorithm, X, C, h, 0.4, weights, batch_size, metric)
+    expected = naive.epoch(algorithm, X, C, h, 0.4, weights, batch_size, metric)
     params = params | {"algorithm": algorithm, "batch_size": batch_size, "metric": metric}
     assert_close(trained(X, C, case.grid, weights, learning_rate=0.4, **params), expected)
 
@@ -107,7 +95,7 @@ def test_rule_in_float32(name, metric, algorithm):
     case = GRIDS[name]
     X, C = np.split(normal(20 + len(case.grid), 5).astype(np.float32), [20])
     h = naive.pulls(case.geometry, "gaussian", 0.9)
-    expected = naive_epoch(algorithm, X, C.astype(float), h, 0.3, np.ones(20), metric=metric)
+    expected = naive.epoch(algorithm, X, C.astype(float), h, 0.3, np.ones(20), metric=metric)
     params = {"algorithm": algorithm, "metric": metric, "sigma": 0.9, "learning_rate": 0.3}
     assert_close(trained(X, C, case.grid, **params), expected, 1e-5)
 
@@ -120,7 +108,7 @@ def test_rule_in_float32(name, metric, algorithm):
 def test_rule_on_a_larger_map(shape, sigma, algorithm):
     X, C = normal(60, 3), normal(shape[0] * shape[1], 3, seed=1)
     h = naive.pulls(naive.full_lattice(*shape), "gaussian", sigma)
-    expected = naive_epoch(algorithm, X, C, h, 0.1, np.ones(len(X)))
+    expected = naive.epoch(algorithm, X, C, h, 0.1, np.ones(len(X)))
     params = {"algorithm": algorithm, "sigma": sigma, "learning_rate": 0.1}
     assert_close(trained(X, C, Grid(*shape), **params), expected)
 
@@ -226,7 +214,7 @@ def test_cmeans_in_batches_keeps_a_running_mean(weights):
             mass = naive.masses(X[batch], C, h, weights[batch])
             mass_so_far += mass
             ratios = mass / np.maximum(mass_so_far, weights.mean())
-            C = naive.cmeans_step(X[batch], C, h, ratios[:, None], weights[batch])
+            C = naive.cmeans_step(X[batch], C, h, ratios, weights[batch])
     assert_close(trained(X, start, case.grid, weights, sigma=1, batch_size=10, n_epochs=2), C)
 
 

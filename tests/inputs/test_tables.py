@@ -1,0 +1,201 @@
+"""Frames, lists and unusual arrays give the map of the clean array."""
+
+import datetime
+from decimal import Decimal
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+from numpy.testing import assert_array_equal
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+
+from fastsom import SOM
+from tests.cases import ALGORITHMS, assert_same_readings, normal, readings, with_holes
+
+NAMES = ["length", "wing span", "größe"]
+X = np.round(8 * abs(normal(30, 3)))
+X32, GAPS, FLAGS = X.astype(np.float32), with_holes(X, 0.2), (X > 5).astype(float)
+FLAG_GAPS = GAPS * 0 + FLAGS
+FRAME = pd.DataFrame(X, columns=NAMES)
+
+
+def objects(values, kind=float, missing=None):
+    return [[missing if np.isnan(value) else kind(value) for value in row] for row in values]
+
+
+def in_pandas(values, dtype=None):
+    return pd.DataFrame(values, columns=NAMES, dtype=dtype)
+
+
+def in_polars(values, dtype=pl.Float64):
+    return pl.DataFrame(objects(values), NAMES, orient="row").cast(dtype)
+
+
+def in_frozen_bytes(values, offset=0):
+    memory = bytes(offset) + values.tobytes()
+    return np.frombuffer(memory, values.dtype, offset=offset).reshape(values.shape)
+
+
+# What is given, and the clean array that it stands for.
+FORMS = {
+    "lists": (X.tolist(), X),
+    "lists-with-none": (objects(GAPS), GAPS),
+    "tuples-of-int": (tuple(map(tuple, objects(X, int))), X),
+    "list-of-arrays": (list(X), X),
+    "bool": (X > 5, FLAGS),
+    "uint8": (X.astype(np.uint8), X),
+    "float16": (GAPS.astype(np.float16), GAPS),
+    "longdouble": (X.astype(np.longdouble), X),
+    "big-endian": (X.astype(">f8"), X),
+    "big-endian-float32": (X.astype(">f4"), X32),
+    "object": (np.array(objects(GAPS)), GAPS),
+    "object-with-na": (np.array(objects(GAPS, missing=pd.NA)), GAPS),
+    "masked": (np.ma.array(np.nan_to_num(GAPS, nan=np.inf), mask=np.isnan(GAPS)), GAPS),
+    "masked-int": (np.ma.array(X.astype(int), mask=np.isnan(GAPS)), GAPS),
+    "masked-float32": (np.ma.array(X32, mask=np.isnan(GAPS)), GAPS.astype(np.float32)),
+    "nothing-masked": (np.ma.array(X), X),
+    "read-only": (in_frozen_bytes(GAPS), GAPS),
+    "unaligned": (in_frozen_bytes(X32, 1), X32),
+    "strided": (X.repeat(2, axis=1)[:, ::2], X),
+    "reversed": (X32[::-1].copy()[::-1], X32),
+    "fortran": (np.asfortranarray(GAPS), GAPS),
+    "pandas": (in_pandas(GAPS), GAPS),
+    "pandas-float32": (in_pandas(X32), X32),
+    "pandas-Float32": (in_pandas(GAPS, "Float32"), GAPS.astype(np.float32)),
+    "pandas-Float64": (in_pandas(GAPS, "Float64"), GAPS),
+    "pandas-Int64": (in_pandas(GAPS, "Int64"), GAPS),
+    "pandas-bool": (in_pandas(X > 5), FLAGS),
+    "pandas-boolean": (in_pandas(FLAG_GAPS, "boolean"), FLAG_GAPS),
+    "pandas-mixed": (FRAME.astype(dict(zip(NAMES, ["Int8", "f4", "O"], strict=True))), X),
+    "pandas-object": (in_pandas(objects(GAPS), object), GAPS),
+    "pandas-object-with-na": (in_pandas(objects(GAPS, int, pd.NA), object), GAPS),
+    "pandas-decimal": (in_pandas(objects(GAPS, Decimal)), GAPS),
+    "pandas-sparse": (FRAME.astype(pd.SparseDtype(float, np.nan)), X),
+    "pandas-sparse-gaps": (in_pandas(GAPS).astype(pd.SparseDtype(float, np.nan)), GAPS),
+    "pandas-unnamed": (pd.DataFrame(objects(GAPS), dtype=object), GAPS),
+    "pandas-repeated-index": (in_pandas(objects(GAPS), object).set_axis([7] * 30), GAPS),
+    "polars": (in_polars(GAPS), GAPS),
+    "polars-float32": (in_polars(GAPS, pl.Float32), GAPS.astype(np.float32)),
+    "polars-int": (in_polars(GAPS, pl.Int64), GAPS),
+    "polars-int16": (in_polars(GAPS, pl.Int16), GAPS),
+    "polars-bool": (in_polars(FLAG_GAPS, pl.Boolean), FLAG_GAPS),
+    "polars-decimal": (in_polars(GAPS, pl.Decimal(9, 2)), GAPS),
+}
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_any_form_gives_the_clean_map_and_stays_as_it_was(form):
+    given, clean = FORMS[form]
+    before = repr(given)
+    for algorithm in ALGORITHMS:
+        params = {"algorithm": algorithm, "n_epochs": 2, "random_state": 0}
+        som, expected = (SOM((3, 4), **params).fit(Z).partial_fit(Z) for Z in (given, clean))
+        assert_array_equal(som.codebook_, expected.codebook_, strict=True)
+    assert_same_readings(som, given, expected, clean)
+    assert repr(given) == before
+
+
+@pytest.mark.parametrize("metric", ["cosine", "correlation", "seuclidean", "jaccard"])
+def test_metrics_that_change_rows_work_on_copies(metric):
+    given = X.copy()
+    readings(SOM((3, 4), metric=metric, n_epochs=2).fit(given).partial_fit(given), given)
+    assert_array_equal(given, X)
+
+
+def test_weights_may_be_a_column_of_a_frame():
+    expected = SOM((3, 4)).fit(X, sample_weight=X[:, 0]).codebook_
+    for frame in in_pandas(X, "Int64").set_axis(range(30, 0, -1)), in_polars(X):
+        assert_array_equal(SOM((3, 4)).fit(frame, None, frame["length"]).codebook_, expected)
+
+
+@pytest.mark.parametrize("make", [in_pandas, in_polars])
+@pytest.mark.parametrize("start", ["fit", "partial_fit"])
+def test_names_are_kept_and_checked(start, make):
+    frame = make(X)
+    som = getattr(SOM((3, 4)), start)(frame).partial_fit(frame)
+    assert list(som.feature_names_in_) == NAMES
+    for method in som.predict, som.transform, som.impute, som.score, som.partial_fit:
+        with pytest.raises(ValueError, match="same order"):
+            method(frame[NAMES[::-1]])
+        with pytest.raises(ValueError, match="missing:\n- größe"):
+            method(frame[NAMES[:2]])
+    with pytest.warns(UserWarning, match="feature names"):
+        som.partial_fit(X)
+    assert list(som.feature_names_in_) == NAMES
+    assert not hasattr(som.fit(X), "feature_names_in_")
+
+
+def test_a_later_frame_may_have_a_column_of_nulls():
+    expected = np.where([False, True, False], np.nan, X)
+    som = SOM((3, 4)).fit(FRAME)
+    nulls = {"wing span": None}
+    for frame in FRAME.assign(**nulls), in_polars(X).with_columns(**nulls):
+        assert_same_readings(som, frame, som, in_pandas(expected))
+
+
+@pytest.mark.parametrize(("library", "kind"), [("pandas", pd.DataFrame), ("polars", pl.DataFrame)])
+def test_set_output(library, kind):
+    frame = in_pandas(GAPS).set_axis(range(100, 130))
+    pipeline = make_pipeline(StandardScaler(), SOM((3, 4), random_state=0))
+    expected = pipeline.fit_transform(frame)
+    positions = pipeline.set_output(transform=library).fit_transform(frame)
+    assert isinstance(positions, kind)
+    assert list(positions.columns) == list(pipeline.get_feature_names_out())
+    assert_array_equal(positions, expected)
+    assert library == "polars" or positions.index.equals(frame.index)
+    assert pipeline[-1].inverse_transform(positions).shape == X.shape
+
+
+DAY = datetime.date(2020, 1, 1)
+NOT_NUMBERS = {
+    "text": FRAME.assign(odd="a"),
+    "digits": FRAME.assign(odd="1.5"),
+    "object-digits": FRAME.assign(odd=pd.Series([1.0] * 29 + ["2"])),
+    "category": FRAME.assign(odd=pd.Categorical([1, 2] * 15)),
+    "datetime": FRAME.assign(odd=pd.Timestamp(DAY)),
+    "date": FRAME.assign(odd=DAY),
+    "timedelta": FRAME.assign(odd=pd.Timedelta(1)),
+    "period": FRAME.assign(odd=pd.Period(DAY, "D")),
+    "complex": FRAME.assign(odd=1j),
+    "lists": FRAME.assign(odd=[[1, 2]] * 30),
+    "polars-digits": in_polars(X).with_columns(odd=pl.lit("1.5")),
+    "polars-category": in_polars(X).with_columns(odd=pl.lit("1", pl.Categorical)),
+    "polars-date": in_polars(X).with_columns(odd=DAY),
+    "polars-lists": in_polars(X).with_columns(odd=[1, 2]),
+}
+
+
+@pytest.mark.parametrize("kind", NOT_NUMBERS)
+def test_a_column_that_is_not_numbers_is_refused_by_name(kind):
+    with pytest.raises(ValueError, match=r"Column 'odd'.*not numbers"):
+        SOM().fit(NOT_NUMBERS[kind])
+
+
+@pytest.mark.parametrize(
+    "values",
+    [
+        X.astype(str),
+        X.astype(str).tolist(),
+        X.astype(str).astype(object),
+        X.astype(str).astype(np.dtypes.StringDType()),
+        X.astype(int).astype("datetime64[D]"),
+        list(X.astype(int).astype("datetime64[D]")),
+        [[1.0, DAY]],
+    ],
+    ids=["text", "lists", "objects", "strings", "dates", "list-of-dates", "date-objects"],
+)
+def test_text_and_dates_are_not_read_as_numbers(values):
+    with pytest.raises(ValueError, match="not numbers"):
+        SOM().fit(values)
+
+
+def test_masked_complex_numbers_are_refused():
+    with pytest.raises(ValueError, match=r"[Cc]omplex"):
+        SOM().fit(np.ma.array(X + 1j))
+
+
+def test_repeated_names_are_refused():
+    with pytest.raises(ValueError, match="unique"):
+        SOM().fit(FRAME.set_axis(["a", "b", "a"], axis=1))

@@ -1,0 +1,41 @@
+"""What is read from a trained map."""
+
+import numpy as np
+
+from tests.naive.distances import distance_matrix, nearest, squared_distances
+
+
+def transform(X, C, geometry):
+    """Positions, not yet folded back where the grid wraps."""
+    positions = []
+    for squared in squared_distances(X, C):
+        winner = squared.argmin()
+        nodes = [winner, *np.flatnonzero(geometry.touching[winner])]
+        excess = squared[nodes] - squared[winner]
+        weights = np.exp(-excess / (0.5 * excess.mean())) if excess.any() else None
+        offset = np.average(geometry.displacements[winner, nodes], axis=0, weights=weights)
+        positions.append(geometry.positions[winner] + offset)
+    return np.array(positions)
+
+
+def quantization_error(X, C, metric="euclidean", weights=None):
+    return np.average(nearest(X, C, 1, metric)[0][:, 0], weights=weights)
+
+
+def topographic_error(X, C, geometry, metric="euclidean"):
+    first, second = nearest(X, C, 2, metric)[1].T
+    return np.mean(~geometry.touching[first, second])
+
+
+def u_matrix(C, geometry, metric="euclidean"):
+    """NaN for a node without neighbours."""
+    distances = distance_matrix(C, C, metric)
+    pairs = zip(distances, geometry.rings == 1, strict=True)
+    return np.array([row[ring].mean() if ring.any() else np.nan for row, ring in pairs])
+
+
+def impute(X, C, softness, metric="euclidean"):
+    """Gaps filled with a soft mean of the nodes; `softness` is a typical winner's distance."""
+    squared = distance_matrix(X, C, metric) ** 2
+    weights = np.exp(-(squared - squared.min(axis=1, keepdims=True)) / softness**2)
+    return np.where(np.isnan(X), weights @ C / weights.sum(axis=1, keepdims=True), X)
