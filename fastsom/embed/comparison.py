@@ -31,7 +31,7 @@ METHODS: dict[str, Any] = {
     "t-SNE": TSNE,
 }
 _MOST_RANKED_ROWS = 10_000
-_PANEL_INCHES = 3.8, 4.2
+_PANEL_INCHES = 3.5, 4.0
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -84,6 +84,7 @@ class Comparison:
             if isinstance(som := self.estimators[name], SOM):
                 plot.u_matrix(som, ax=ax, label=None)
                 plot.rows(som, self.X, self.labels, ax=ax, **style)
+                _widen_to_square(ax)
                 if self.names is not None:
                     plot.names(som, self.X, self.names, ax=ax)
             else:
@@ -184,6 +185,13 @@ def compare(
     table: dict[str, list] = {"method": list(embeddings), "seconds": seconds}
     table |= _measure(space, embeddings, n_neighbors)
     return Comparison(table, graph_seconds, embeddings, estimators, X, names, labels)
+
+
+def _widen_to_square(ax: Any) -> None:
+    limits = np.array([ax.get_xlim(), ax.get_ylim()])
+    spans = np.diff(limits)
+    x, y = limits.mean(axis=1, keepdims=True) + np.sign(spans) * abs(spans).max() * [-0.5, 0.5]
+    ax.set(xlim=x, ylim=y, frame_on=False)
 
 
 def _estimators(methods: Any, som: SOM | bool, options: dict[str, Any]) -> dict[str, Any]:
