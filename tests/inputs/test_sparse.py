@@ -252,11 +252,11 @@ def test_never_made_dense(params):
     ("metric", "init"), [("manhattan", "pca"), ("correlation", "random"), ("seuclidean", "sample")]
 )
 def test_other_metrics_hold_one_dense_block_at_a_time(metric, init, monkeypatch):
-    X = documents(20_000, 300)[0]
+    X = documents(40_000, 300)[0]
     som = SOM((2, 2), metric=metric, init=init, n_epochs=1, random_state=0)
     expected = som.fit(X).codebook_
     monkeypatch.setattr("fastsom.rows.blocks._BLOCK_VALUES", 2**17)
-    assert peak_memory(lambda: som.fit(X).transform(X)) < 8 * 20_000 * 300 / 2
+    assert peak_memory(lambda: som.fit(X).transform(X)) < 8 * 40_000 * 300 / 2
     assert_close(som.codebook_, expected)
 
 
