@@ -70,7 +70,8 @@ def test_any_mix(algorithm, metric, case, pulls, kind, weighting, width, batch_s
     h = naive.pulls(case.geometry, **pulls)
     all_weights = np.ones(14) if weights is None else weights
     if algorithm == "stochastic":  # one unbroken walk, with nodes centred only at its end
-        C = naive.epoch(algorithm, np.vstack([X, X]), C, h, 0.4, np.tile(all_weights, 2), None, metric)
+        twice = np.vstack([X, X])
+        C = naive.epoch(algorithm, twice, C, h, 0.4, np.tile(all_weights, 2), None, metric)
     else:
         for _ in range(2):
             C = naive.epoch(algorithm, X, C, h, 0.4, all_weights, batch_size, metric)
