@@ -3,14 +3,16 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from functools import cached_property
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from fastsom.parallel import Workers
 from fastsom.rows.metric import Metric
 
 Measure = Callable[[int, np.ndarray, np.ndarray], object]
+Result = TypeVar("Result")
 
 _CHUNK_PAIRS = 2**15  # a chunk's distances stay in the cache
 
@@ -26,7 +28,12 @@ class Rows(ABC):
         The rows that have no winner: those with nothing observed, or with no direction.
     has_gaps : bool
         Whether values may be NaN.
+    is_held : bool
+        Whether `values` is in this process's memory. If not, nothing may take all rows at once, and
+        weights of None stand for those that the rows themselves know: at least, 0 for blank rows.
     """
+
+    is_held = True
 
     def __init__(
         self,
@@ -74,6 +81,54 @@ class Rows(ABC):
         `has_gaps` each feature's mass, then its mass. Also the weighted sum of the distances.
         """
 
+    def per_row(
+        self, task: Callable[["Rows"], Any], shape: tuple[int, ...], dtype: DTypeLike
+    ) -> Any:
+        """Return ``task(rows)``, which has an entry of this `shape` and `dtype` for each row.
+
+        The task gets rows that kernels can read, and so may be called for each of many blocks.
+        """
+        return task(self)
+
+    def fold(
+        self,
+        task: Callable[..., Result],
+        combine: Callable[[Result, Result], Result],
+        weights: np.ndarray | None,
+        *columns: np.ndarray,
+    ) -> Result:
+        """Return ``task(rows, weights, *columns)``, where each column has an entry for each row.
+
+        If there are many blocks, each gets its part of those, and neighbours' results are combined.
+        """
+        return task(self, weights, *columns)
+
+    def count(self, weights: np.ndarray | None) -> int:
+        """Return the number of rows that have weight."""
+        return len(self) - len(self.blank) if weights is None else int(np.count_nonzero(weights))
+
+    def total_weight(self, weights: np.ndarray | None) -> float:
+        """Return the weight of all rows."""
+        return float(self.count(None) if weights is None else weights.sum())
+
+    def at_shares(self, shares: np.ndarray, weights: np.ndarray | None) -> Any:
+        """Take the rows at the given shares, from 0 up to 1, of the way through all weight."""
+        if weights is not None:
+            ends = np.cumsum(weights)
+            marks = np.minimum(shares * ends[-1], np.nextafter(ends[-1], 0))
+            return self.take(np.searchsorted(ends, marks, side="right"))
+        ranks = np.minimum(shares * self.count(None), self.count(None) - 1).astype(np.intp)
+        ranks_of_blank = self.blank - np.arange(len(self.blank))
+        return self.take(ranks + np.searchsorted(ranks_of_blank, ranks, side="right"))
+
+    def shuffled(self, rows: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:
+        """Return `count` random orders of ascending `rows`, one below the other."""
+        orders = np.tile(rows.astype(np.intp), (count, 1))  # shuffles faster as intp
+        return rng.permuted(orders, axis=1, out=orders).astype(np.int32)
+
+    def keep_winners_in(self, winners: np.ndarray) -> None:  # noqa: B027
+        """Offer an int32 array in which searches find and leave hints: last winners, or -1."""
+
     def take(self, rows: np.ndarray | slice) -> Any:
         """Return some rows, as nodes are means of them."""
         return self.values[rows]
@@ -120,8 +175,12 @@ class Rows(ABC):
         self.workers.run(
             run,
             len(self) if n_rows is None else n_rows,
-            n_pairs * (10 + 0.15 * self.values.size / len(self)),
+            n_pairs * (10 + 0.15 * self._values_per_row),
         )
+
+    @property
+    def _values_per_row(self) -> float:
+        return self.values.size / len(self)
 
     def total_error(self, squared: np.ndarray, weights: np.ndarray | None) -> float:
         """Return the weighted sum of all rows' distances, from their squares."""

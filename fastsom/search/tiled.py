@@ -65,6 +65,10 @@ class TiledSearch:
             self._search_all(*self._choose_frame(rows), rows, has_hints, is_rough=False)
         return self._found
 
+    def keep_winners_in(self, winners: np.ndarray) -> None:
+        """Write winners to this array, whose present entries are hints unless they are -1."""
+        self._found = winners.reshape(-1, 1)
+
     @cached_property
     def _frame(self) -> Frame:
         return Frame(self._X, self._metric)

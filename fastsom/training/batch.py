@@ -3,6 +3,7 @@
 from abc import abstractmethod
 from collections.abc import Callable, Iterator
 from functools import cached_property, lru_cache, partial
+from itertools import islice
 
 import numpy as np
 
@@ -16,7 +17,8 @@ class BatchRule(Rule):
     def epochs(self) -> Iterator[float]:
         """Run the plan, yielding after each epoch the weighted sum of its winners' distances."""
         plan = self.plan
-        for sigmas, rates, batches in zip(plan.sigmas, plan.rates, self._batches(), strict=False):
+        epochs = zip(plan.sigmas, plan.rates, self._batches(), strict=False)
+        for sigmas, rates, batches in islice(epochs, self.first_epoch, None):
             self._begin_epoch()
             self._n_batches_left = len(batches)
             stages = [number * len(sigmas) // len(batches) for number in range(len(batches))]
@@ -56,13 +58,14 @@ class BatchRule(Rule):
 
     @property
     def _n_active(self) -> int:
-        return len(self.rows) if self.weights is None else int(np.count_nonzero(self.weights))
+        return self.rows.count(self.weights)
 
     def _batches(self) -> Iterator[list[np.ndarray] | list[None]]:
         """Yield each epoch's batches of rows; None stands for all rows."""
         size, n_active = self.plan.batch_size, self._n_active
         while size >= n_active:
-            yield [None] if 2 * n_active > len(self.rows) else [self._active]
+            is_whole = 2 * n_active > len(self.rows) or not self.rows.is_held
+            yield [None] if is_whole else [self._active]
         while self.plan.n_dealt > 1:
             yield self._deal(self.plan.n_dealt)
         for order in self._orders():
@@ -82,7 +85,7 @@ class BatchRule(Rule):
             for batch in range(n_batches)
         ]
         hands = [hand[: np.searchsorted(hand, np.int32(n_active))] for hand in hands]
-        return hands if self.weights is None else [self._active[hand] for hand in hands]
+        return hands if n_active == len(self.rows) else [self._active[hand] for hand in hands]
 
     def _begin_epoch(self) -> None:
         """Forget what holds for one epoch only."""

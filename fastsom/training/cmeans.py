@@ -14,7 +14,7 @@ class CMeans(BatchRule):
     _epoch = -1
 
     def _begin_epoch(self) -> None:
-        self._epoch += 1
+        self._epoch = max(self._epoch + 1, self.first_epoch)
         self._mass_so_far: np.ndarray | float = 0.0
 
     def _update(self, batch: np.ndarray | None, sigma: float, rate: float) -> float:
@@ -22,8 +22,9 @@ class CMeans(BatchRule):
         nodes, plan = self.nodes, self.plan
         if not plan.leave_one_out or self._epoch >= plan.n_epochs - 2:
             return super()._update(batch, sigma, rate)
-        if self._epoch == 0:
-            self._shares = LeaveOneOut(nodes, self.weights, plan)
+        if self._epoch == self.first_epoch:
+            past = self.memory.setdefault("shares", [])
+            self._shares = LeaveOneOut(nodes, self.weights, plan, past)
         winners = self._shares.winners()
         totals, error = nodes.totals(self.weights, None, winners)
         self._shares.remember(winners[0], sigma, rate, *self._move(totals, sigma, rate))

@@ -9,10 +9,14 @@ learning rate of 1 nothing is kept; below that, earlier epochs are remembered un
 A weight above 1 stands for several equal rows, of which one is left out.
 """
 
+import operator
+from functools import partial
+
 import numpy as np
 
 from fastsom.kernels.vector import LANES
-from fastsom.search.products import ProductSearch
+from fastsom.rows import Rows
+from fastsom.search.products import Columns, ProductSearch
 from fastsom.training.nodes import Nodes, Winners
 from fastsom.training.plan import Plan
 from fastsom.training.pulls import Pulls
@@ -22,12 +26,16 @@ _FLOAT = np.dtype(np.float64)
 
 
 class LeaveOneOut:
-    """The rows' shares of the nodes in one full-batch run."""
+    """The rows' shares of the nodes in one full-batch run, which are kept in `past`."""
 
-    def __init__(self, nodes: Nodes, weights: np.ndarray | None, plan: Plan) -> None:
-        self._nodes, self._pulls = nodes, Pulls(plan)
-        self._weights = np.ones(len(nodes.rows)) if weights is None else np.minimum(weights, 1)
-        self._epochs: list[tuple] = []  # winners, table, shares, and how much is left of them
+    def __init__(self, nodes: Nodes, weights: np.ndarray | None, plan: Plan, past: list) -> None:
+        self._nodes, self._weights, self._pulls = nodes, weights, Pulls(plan)
+        self._epochs: list[tuple] = past  # winners, table, shares, and how much is left of them
+        for winners, table, shares, _ in past:  # from a file, and kernels do not check bounds
+            sizes = len(nodes.rows), len(next(self._pulls.tables(plan.sigmas[0], _FLOAT)))
+            fits = (len(winners), len(table), len(shares)) == (*sizes, len(plan.grid))
+            if not fits or not -1 <= winners.min() <= winners.max() < len(plan.grid):
+                raise ValueError("The checkpoint does not match these rows. Delete it.")
 
     def remember(
         self, winners: np.ndarray, sigma: float, rate: float, kept: np.ndarray, gains: np.ndarray
@@ -37,29 +45,47 @@ class LeaveOneOut:
         older = [
             (*epoch, shares * kept, left * (1 - rate)) for *epoch, shares, left in self._epochs
         ]
-        self._epochs = [
+        self._epochs[:] = [
             (winners.copy(), table, gains, rate),
             *(e for e in older if e[-1] > _FADED * rate),
         ]
 
     def winners(self) -> Winners:
         """Return each row's winner, and its plain squared distance."""
-        rows, pulls = self._nodes.rows, self._pulls
-        codebook = self._nodes.values.astype(rows.dtype, copy=False)
-        search = ProductSearch(rows.values, False, rows.workers, codebook, self._nodes.columns)
-        found, distances = np.full(len(rows), -1, np.int32), np.zeros(len(rows))
-        if not self._epochs:
-            search.nearest(rows.placeable, found.reshape(-1, 1), distances)
-            return found, distances
-
-        past_winners, tables, gains, _ = zip(*self._epochs, strict=True)
-        padded = np.append(tables, np.zeros(LANES))  # vectors read past a table's end
-        stacked = padded[:-LANES].reshape(len(tables), -1)
-        past = self._weights, pulls.node_cells, np.array(past_winners), stacked, np.array(gains)
-
-        def make_past() -> tuple:
-            scratch = pulls.blank(len(tables), _FLOAT)
-            return past, pulls.window, pulls.topology.walker(), rows.metric.is_unit, scratch
-
-        search.winners_without_self(rows.placeable, make_past, found, distances)
+        nodes = self._nodes
+        codebook = nodes.values.astype(nodes.rows.dtype, copy=False)
+        past_winners, tables, gains = ([epoch[at] for epoch in self._epochs] for at in range(3))
+        task = partial(_winners, codebook, nodes.columns, self._pulls, tables, gains)
+        parts = nodes.rows.fold(task, operator.add, self._weights, *past_winners)
+        found, distances = map(np.concatenate, zip(*parts, strict=True))
         return found, distances
+
+
+def _winners(
+    codebook: np.ndarray,
+    columns: Columns | None,
+    pulls: Pulls,
+    tables: list[np.ndarray],
+    gains: list[np.ndarray],
+    rows: Rows,
+    weights: np.ndarray | None,
+    *past_winners: np.ndarray,
+) -> list[Winners]:
+    """Return the winners of one block."""
+    search = ProductSearch(rows.values, False, rows.workers, codebook, columns)
+    found, distances = np.full(len(rows), -1, np.int32), np.zeros(len(rows))
+    if not tables:
+        search.nearest(rows.placeable, found.reshape(-1, 1), distances)
+        return [(found, distances)]
+
+    own = np.ones(len(rows)) if weights is None else np.minimum(weights, 1)
+    padded = np.append(tables, np.zeros(LANES))  # vectors read past a table's end
+    stacked = padded[:-LANES].reshape(len(tables), -1)
+    past = own, pulls.node_cells, np.array(past_winners), stacked, np.array(gains)
+
+    def make_past() -> tuple:
+        scratch = pulls.blank(len(tables), _FLOAT)
+        return past, pulls.window, pulls.topology.walker(), rows.metric.is_unit, scratch
+
+    search.winners_without_self(rows.placeable, make_past, found, distances)
+    return [(found, distances)]

@@ -1,6 +1,7 @@
 """The epoch loop: history and early stopping around any update rule."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from typing import Any
 
 import numpy as np
 
@@ -23,8 +24,9 @@ class Run:
         self, nodes: Nodes, weights: np.ndarray | None, plan: Plan, rng: np.random.Generator
     ) -> None:
         self.nodes, self.plan = nodes, plan
-        self._errors: Iterator[float] = RULES[plan.algorithm](nodes, weights, plan, rng).epochs()
-        self._total_weight = len(nodes.rows) if weights is None else weights.sum()
+        self._rule = RULES[plan.algorithm](nodes, weights, plan, rng)
+        self._errors: Iterator[float] = self._rule.epochs()
+        self._total_weight = nodes.rows.total_weight(weights)
         self._shifts: list[float] = []
         self._error_sums: list[float] = []
         changing = np.flatnonzero((plan.sigmas != plan.sigmas[-1:, -1:]).any(axis=1))
@@ -39,7 +41,7 @@ class Run:
     def is_done(self) -> bool:
         """Whether the epochs are used up, or the nodes have come to rest at the last sigma."""
         done = len(self._shifts)
-        if done == self.plan.n_epochs:
+        if done >= self.plan.n_epochs:
             return True
         return done > self._first_steady_epoch and self._shifts[-1] < self.plan.least_shift
 
@@ -56,3 +58,14 @@ class Run:
         """Run the next epoch."""
         self._error_sums.append(next(self._errors))
         self._shifts.append(self.nodes.shift())
+
+    def state(self) -> dict[str, Any]:
+        """Return all that the epochs so far have changed, with the nodes at full precision."""
+        past = {"shifts": self._shifts, "error_sums": self._error_sums}
+        return past | {"nodes": self.nodes.values, "memory": self._rule.memory}
+
+    def restore(self, state: Mapping[str, Any]) -> None:
+        """Go on from the `state` of a run that began as this one does. No epoch may have run."""
+        self.nodes.restore(state["nodes"])
+        self._shifts, self._error_sums = list(state["shifts"]), list(state["error_sums"])
+        self._rule.first_epoch, self._rule.memory = self.n_epochs, dict(state["memory"])

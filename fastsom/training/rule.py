@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -13,13 +14,18 @@ _ORDERS_AT_ONCE = 2**16  # entries; small data draws the orders of many epochs i
 
 
 class Rule(ABC):
-    """Moves `nodes`, one epoch at a time."""
+    """Moves `nodes`, one epoch at a time.
+
+    A resumed run begins at `first_epoch`, after drawing the orders of the earlier ones. All else
+    that an epoch needs from earlier ones, besides the nodes, belongs in `memory`, which is saved.
+    """
 
     def __init__(
         self, nodes: Nodes, weights: np.ndarray | None, plan: Plan, rng: np.random.Generator
     ) -> None:
         self.nodes, self.rows, self.weights, self.plan = nodes, nodes.rows, weights, plan
-        self._rng = rng
+        self._rng, self.first_epoch = rng, 0
+        self.memory: dict[str, Any] = {}
 
     @abstractmethod
     def epochs(self) -> Iterator[float]:
@@ -37,5 +43,4 @@ class Rule(ABC):
             yield self._active
         count = max(1, min(_ORDERS_AT_ONCE // len(self._active), self.plan.n_epochs))
         while True:
-            orders = np.tile(self._active.astype(np.intp), (count, 1))  # shuffles faster as intp
-            yield from self._rng.permuted(orders, axis=1, out=orders).astype(np.int32)
+            yield from self.rows.shuffled(self._active, count, self._rng)

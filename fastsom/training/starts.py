@@ -49,17 +49,13 @@ def _blocks(data: Summary, rows: np.ndarray, size: int) -> Iterator[Any]:
 
 
 def _random(data: Summary, grid: Grid, scale: float, rng: np.random.Generator) -> np.ndarray:
-    low, high = np.full((2, data.n_features), np.nan)
-    for rows in _blocks(data, _active(data), data.sample.shape[0]):
-        if sparse.issparse(rows):
-            rows = np.vstack([rows.min(axis=0).toarray(), rows.max(axis=0).toarray()])
-        low, high = np.fmin(low, np.fmin.reduce(rows)), np.fmax(high, np.fmax.reduce(rows))
+    low, high = data.box()
     return (low + high) / 2 + (rng.random((len(grid), len(low))) - 0.5) * (high - low) * scale
 
 
-def _distinct_first(data: Summary, rng: np.random.Generator) -> np.ndarray:
+def _distinct_first(data: Summary, axis: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     """Return the active rows in a random order that repeats do not change, as they come last."""
-    active, axis = _active(data), rng.standard_normal(data.n_features)
+    active = _active(data)
     keys = [
         rows @ axis if sparse.issparse(rows) else np.einsum("ij,j", np.nan_to_num(rows), axis)
         for rows in _blocks(data, active, data.sample.shape[0])
@@ -73,7 +69,11 @@ def _sample(data: Summary, grid: Grid, rng: np.random.Generator) -> np.ndarray:
 
     def candidates() -> Iterator[Any]:
         yield data.rows_at(rng.random(2 * len(grid)))
-        yield from _blocks(data, _distinct_first(data, rng), 2 * len(grid))
+        axis = rng.standard_normal(data.n_features)
+        if data.rows.is_held:
+            yield from _blocks(data, _distinct_first(data, axis, rng), 2 * len(grid))
+        else:  # the same, unless there are very many to choose from
+            yield rng.permutation(data.distinct(2 * len(grid)))
 
     nodes: dict[bytes, np.ndarray] = {}
     for row in (row for rows in candidates() for row in data.filled(rows)):

@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -37,11 +38,13 @@ class Stochastic(Rule):
             if rows.metric.is_compiled
             else _ScipySteps
         )
-        steps = kind(self.nodes, pulls, dampers)
-        tables, n_stages = pulls.tables(plan.sigmas, steps.dtype), plan.rates.shape[1]
+        steps = kind(self.nodes, pulls, dampers, self.memory)
+        tables = pulls.tables(plan.sigmas[self.first_epoch :], steps.dtype)
+        n_stages = plan.rates.shape[1]
         most_steps = max(1, _VALUES_PER_CALL // (len(plan.grid) * steps.width + 2048))
 
-        for rates, order in zip(plan.rates.tolist(), self._orders(), strict=False):
+        epochs = zip(plan.rates.tolist(), self._orders(), strict=False)
+        for rates, order in islice(epochs, self.first_epoch, None):
             error = 0.0
             for stage, rate in enumerate(rates):
                 table, stop = next(tables), (stage + 1) * len(order) // n_stages
@@ -60,8 +63,8 @@ class _Steps(ABC):
     dtype = np.dtype(np.float64)
     width: int  # values that a step reads of each node
 
-    def __init__(self, nodes: Nodes, pulls: Pulls, dampers: np.ndarray) -> None:
-        self._nodes, self._pulls, self._dampers = nodes, pulls, dampers
+    def __init__(self, nodes: Nodes, pulls: Pulls, dampers: np.ndarray, memory: dict) -> None:
+        self._nodes, self._pulls, self._dampers, self._memory = nodes, pulls, dampers, memory
         self._walker, self.width = pulls.topology.walker(), nodes.rows.n_features
         self._prepare()
 
@@ -86,8 +89,9 @@ class _Steps(ABC):
 class _DenseSteps(_Steps):
     def _prepare(self) -> None:
         """Lay out the nodes and the scratch arrays as `train_steps` reads them."""
-        values, pulls = self._nodes.values, self._pulls
-        dtype = self.dtype = self._working_precision()
+        values, pulls = self._memory.get("uncentred", self._nodes.values), self._pulls
+        precision = self._memory.setdefault("precision", self._working_precision().char)
+        dtype = self.dtype = np.dtype(np.float32 if precision == "f" else np.float64)
         n_tiles, n_features = -(-len(pulls.cell_nodes) // LANES), values.shape[1]
         cell_nodes = np.full(n_tiles * LANES, -1, np.int32)
         cell_nodes[: len(pulls.cell_nodes)] = pulls.cell_nodes
@@ -144,6 +148,8 @@ class _DenseSteps(_Steps):
 
     def write_back(self) -> None:
         read_tiles(self._state[0], self._state[1], self._nodes.values)
+        if self._nodes.rows.metric.is_centred:  # the tiles go on without being centred again
+            self._memory["uncentred"] = self._nodes.values.copy()
         self._nodes.recentre()
 
 

@@ -1,6 +1,7 @@
 """What the starts and the automatic settings know about the data."""
 
-from functools import cached_property
+from collections.abc import Callable
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,7 @@ from scipy.sparse.linalg import aslinearoperator
 
 from fastsom.principal import principal_axes
 from fastsom.rows import Rows
+from fastsom.rows.blocks import stack
 
 _SAMPLE_VALUES = 2**19
 _SAMPLE_ROWS = (2048, 8192)  # least and most
@@ -22,8 +24,7 @@ class Summary:
 
     def __init__(self, rows: Rows, weights: np.ndarray | None) -> None:
         self.rows, self.weights, self.n_features = rows, weights, rows.n_features
-        self.n_active = len(rows) if weights is None else int(np.count_nonzero(weights))
-        self.total_weight = float(len(rows) if weights is None else weights.sum())
+        self.n_active, self.total_weight = rows.count(weights), rows.total_weight(weights)
         # Weights below 1 express importance, not repetition, and do not make the data smaller.
         self.n_samples = max(self.total_weight, self.n_active)
 
@@ -34,22 +35,32 @@ class Summary:
                 (np.arange(size) + np.random.default_rng(0).random(size)) / size
             )
         else:
-            self.sample = self.active_rows()
-            self.sample_weights = None if weights is None else weights[weights > 0]
+            parts = self._fold(_with_weights, list.__add__)
+            self.sample = stack([part for part, _ in parts])
+            kept = np.concatenate([part for _, part in parts])
+            self.sample_weights = None if weights is None and (kept == 1).all() else kept
 
     def rows_at(self, shares: np.ndarray) -> Any:
         """Return the rows at the given shares, from 0 up to 1, of the way through all weight."""
-        if self.weights is None:
-            return self.rows.take(
-                np.minimum(shares * len(self.rows), len(self.rows) - 1).astype(np.intp)
-            )
-        ends = np.cumsum(self.weights)
-        marks = np.minimum(shares * ends[-1], np.nextafter(ends[-1], 0))
-        return self.rows.take(np.searchsorted(ends, marks, side="right"))
+        return self.rows.at_shares(shares, self.weights)
 
-    def active_rows(self) -> Any:
-        """Return all rows that have weight."""
-        return self.rows.take(slice(None) if self.weights is None else np.flatnonzero(self.weights))
+    def box(self) -> np.ndarray:
+        """Return the least and the greatest value of each feature, over all rows with weight."""
+        return self._fold(_box, lambda a, b: np.array([np.fmin(a[0], b[0]), np.fmax(a[1], b[1])]))
+
+    def distinct(self, count: int) -> np.ndarray:
+        """Return the first `count` distinct rows that have weight, dense and without gaps."""
+        fill = self.mean if self.rows.has_gaps else 0.0
+        return self._fold(
+            lambda rows, weights: _distinct(_active(rows, weights), fill, count),
+            lambda a, b: _distinct(np.vstack([a, b]), fill, count),
+        )
+
+    def _fold(self, task: Callable[[Rows, Any], Any], combine: Callable[[Any, Any], Any]) -> Any:
+        """Return `Rows.fold`, but leave sparse rows in memory as they are."""
+        if self.rows.is_held:
+            return task(self.rows, self.weights)
+        return self.rows.fold(task, combine, self.weights)
 
     def filled(self, rows: Any) -> np.ndarray:
         """Return a few rows as a dense array without gaps."""
@@ -66,13 +77,14 @@ class Summary:
             return np.einsum("i,ij->j", self._shares, self.sample)
         observed = self._shares @ ~np.isnan(self.sample)
         mean = self._shares @ np.nan_to_num(self.sample) / np.where(observed > 0, observed, 1)
-        rows = self.active_rows() if not observed.all() else None
-        for feature in np.flatnonzero(observed == 0):  # too rare for the sample
-            if np.isnan(column := np.asarray(rows)[:, feature]).all():
+        if len(rare := np.flatnonzero(observed == 0)):  # too rare for the sample
+            sums, counts = self._fold(partial(_observed_sums, rare), np.add)
+            if not counts.all():
                 raise ValueError(
-                    f"Column {feature} of X is NaN in every row that counts. Drop the column."
+                    f"Column {rare[counts.argmin()]} of X is NaN in every row that counts. "
+                    "Drop the column."
                 )
-            mean[feature] = np.nanmean(column, dtype=np.float64)
+            mean[rare] = sums / counts
         return mean
 
     @cached_property
@@ -131,3 +143,45 @@ class Summary:
         return np.where(vanishes, along.min(axis=1), low), np.where(
             vanishes, along.max(axis=1), high
         )
+
+
+def _active(rows: Rows, weights: np.ndarray | None) -> Any:
+    return rows.take(slice(None) if weights is None else np.flatnonzero(weights))
+
+
+def _with_weights(rows: Rows, weights: np.ndarray | None) -> list[tuple[Any, np.ndarray]]:
+    kept = np.ones(len(rows)) if weights is None else weights[weights > 0]
+    return [(_active(rows, weights), kept)]
+
+
+def _box(rows: Rows, weights: np.ndarray | None) -> np.ndarray:
+    low, high = np.full((2, rows.n_features), np.nan)
+    active = np.arange(len(rows)) if weights is None else np.flatnonzero(weights)
+    size = max(_SAMPLE_VALUES // rows.n_features, _SAMPLE_ROWS[0])
+    for first in range(0, len(active), size):  # in parts, because taking may make them dense
+        part = rows.take(active[first : first + size])
+        if sparse.issparse(part):
+            part = np.vstack([part.min(axis=0).toarray(), part.max(axis=0).toarray()])
+        low, high = np.fmin(low, np.fmin.reduce(part)), np.fmax(high, np.fmax.reduce(part))
+    return np.array([low, high])
+
+
+def _observed_sums(features: np.ndarray, rows: Rows, weights: np.ndarray | None) -> np.ndarray:
+    """Return the sum and the number of the values that each of `features` has."""
+    values = _active(rows, weights)[:, features]
+    columns = np.ascontiguousarray((values.toarray() if sparse.issparse(values) else values).T)
+    return np.array([np.nansum(columns, axis=1, dtype=np.float64), (~np.isnan(columns)).sum(1)])
+
+
+def _distinct(values: Any, fill: np.ndarray | float, count: int) -> np.ndarray:
+    """Return at most `count` distinct rows, dense and with their gaps filled."""
+    found = np.empty((0, values.shape[1]))
+    for first in range(0, values.shape[0], size := max(count, _SAMPLE_VALUES // values.shape[1])):
+        part = values[first : first + size]
+        part = part.toarray() if sparse.issparse(part) else np.where(np.isnan(part), fill, part)
+        found = np.vstack([found, part + 0.0])  # -0.0 equals 0.0
+        as_bytes = found.view(f"V{found[0].nbytes}").ravel()
+        found = found[np.sort(np.unique(as_bytes, return_index=True)[1])[:count]]
+        if len(found) == count:
+            break
+    return found

@@ -31,6 +31,11 @@ class Nodes(ABC):
     def settle(self) -> None:
         """Make a start that was written to `values` fit the metric and the data's precision."""
 
+    def restore(self, values: np.ndarray) -> None:
+        """Take on the `values` that an epoch ended with, bit for bit, as if they had not moved."""
+        self.values[:] = values
+        self.shift()
+
     def winners(self, rows: np.ndarray | None = None) -> np.ndarray:
         """Return the rows' winners in the codebook at their own precision."""
         return self.rows.winners(self.values.astype(self.rows.dtype, copy=False), rows)

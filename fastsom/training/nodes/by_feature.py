@@ -46,6 +46,11 @@ class NodeColumns(Nodes):
 
         self.finish(1 / self._divisors(self._sum(clip)[0]), is_last=True)
 
+    def restore(self, values: np.ndarray) -> None:
+        """See `Nodes.restore`."""
+        self.values[:] = values
+        self.finish(np.ones(len(values)), is_last=True)
+
     def winners(self, rows: np.ndarray | None = None) -> np.ndarray:
         """See `Nodes.winners`."""
         if self.storage.dtype != self.rows.dtype:

@@ -1,12 +1,14 @@
 """The codebook in training, node by node."""
 
 from functools import partial
+from typing import Any
 
 import numpy as np
 
 from fastsom.kernels.reduce import blend, catch_up
 from fastsom.limits import largest_value
 from fastsom.rows import DenseRows, Rows, SparseRows
+from fastsom.rows.blocks import add_totals
 from fastsom.rows.unit import prepare_nodes
 from fastsom.training.nodes.base import Nodes, Winners
 
@@ -22,13 +24,9 @@ class NodeRows(Nodes):
         self, weights: np.ndarray | None, batch: np.ndarray | None, winners: Winners | None
     ) -> tuple[np.ndarray, float]:
         """See `Nodes.totals`."""
-        rows = self.rows
-        if winners is not None and isinstance(rows, SparseRows):
-            members = rows.membership(winners[0], weights, len(self.values))
-            return rows.totals_of(members), rows.total_error(winners[1], weights)
-        if winners is not None and isinstance(rows, DenseRows):
-            return rows.totals_by(winners[0], self.values, weights, batch)
-        return rows.totals(self.values, weights, batch)
+        if winners is None:
+            return self.rows.totals(self.values, weights, batch)
+        return self.rows.fold(partial(_totals_by, self.values), add_totals, weights, *winners)
 
     def admit(self, totals: np.ndarray, nodes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """See `Nodes.admit`."""
@@ -57,3 +55,13 @@ class NodeRows(Nodes):
         bound = largest_value(self.rows.dtype)
         self.values[:] = prepare_nodes(np.clip(self.values, -bound, bound), self.rows.metric)
         self._previous = self.values.copy()
+
+
+def _totals_by(
+    codebook: np.ndarray, rows: Rows, weights: Any, winners: np.ndarray, distances: np.ndarray
+) -> tuple[np.ndarray, float]:
+    if isinstance(rows, DenseRows):
+        return rows.totals_by(winners, codebook, weights, None)
+    assert isinstance(rows, SparseRows)
+    members = rows.membership(winners, weights, len(codebook))
+    return rows.totals_of(members), rows.total_error(distances, weights)
