@@ -1,6 +1,7 @@
 """What a fitted map can do with rows."""
 
 from collections.abc import Callable
+from functools import partial
 from numbers import Integral
 from typing import Any, ClassVar
 
@@ -11,16 +12,21 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_array, check_is_fitted
 
 from fastsom.grid import Grid
+from fastsom.large import LargeRows, is_large, open_rows, open_weights
+from fastsom.large.rows import count_wins
 from fastsom.parallel import Workers
-from fastsom.readout import soft_nodes
+from fastsom.readout import fill_gaps, nearest_with_distances
 from fastsom.rows import Metric, Rows, make_rows
-from fastsom.rows.unit import unit_rows
 from fastsom.storage import SaveMixin
-from fastsom.validation import check_rows, check_weights
+from fastsom.validation import NO_USABLE_ROW, check_rows
 
 
 class FittedMap(SaveMixin, BaseEstimator):
-    """The measures and lookups of an estimator that has a `codebook_` and a `grid_`."""
+    """The measures and lookups of an estimator that has a `codebook_` and a `grid_`.
+
+    `X` may also be a memory map, a Zarr or HDF5 array, or a Dask array or data frame, which are
+    read block by block. On Dask, a result with an entry for each row is a lazy Dask array.
+    """
 
     codebook_: np.ndarray
     grid_: Grid
@@ -43,7 +49,9 @@ class FittedMap(SaveMixin, BaseEstimator):
         ndarray of int, shape (n_samples,)
             -1 for a row that has no winner.
         """
-        return self._rows(X).winners(self.codebook_)
+        rows = self._rows(X)
+        codebook = self._codebook_for(rows)
+        return rows.per_row(lambda rows: rows.winners(codebook), (), np.int32)
 
     def kneighbors(self, X: ArrayLike, n_neighbors: int = 2) -> tuple[np.ndarray, np.ndarray]:
         """Return the nearest nodes of each row, nearest first, and the lowest first on a tie.
@@ -66,10 +74,11 @@ class FittedMap(SaveMixin, BaseEstimator):
                 f"n_neighbors must be an integer from 1 to the map's {len(self.grid_)} nodes, "
                 f"got {n_neighbors!r}."
             )
-        nodes = rows.nearest(self.codebook_, int(n_neighbors))
-        distances = rows.distances(self.codebook_, nodes)
-        # The order is exact and the distances are rounded, so close ones could seem out of order.
-        return np.maximum.accumulate(distances, axis=1, out=distances), nodes
+        task = partial(nearest_with_distances, self._codebook_for(rows), k := int(n_neighbors))
+        if rows.is_held:
+            return task(rows)
+        both = rows.per_row(lambda rows: np.stack(task(rows), axis=1), (2, k), np.float64)
+        return both[:, 0], both[:, 1].astype(np.int32)
 
     def inverse_transform(self, X: ArrayLike) -> np.ndarray:
         """Interpolate the codebook at positions on the map.
@@ -111,7 +120,9 @@ class FittedMap(SaveMixin, BaseEstimator):
         ndarray, shape (n_samples,)
             NaN for a row that has no winner.
         """
-        return -self.kneighbors(X, 1)[0].ravel()
+        rows = self._rows(X)
+        task = partial(nearest_with_distances, self._codebook_for(rows), 1)
+        return rows.per_row(lambda rows: -task(rows)[0].ravel(), (), np.float64)
 
     def score(self, X: ArrayLike, y: Any = None, sample_weight: ArrayLike | None = None) -> float:
         """Return minus the quantization error, so that higher is better.
@@ -141,10 +152,7 @@ class FittedMap(SaveMixin, BaseEstimator):
         float
         """
         rows = self._rows(X)
-        weights = check_weights(sample_weight, rows)
-        distances = rows.distances(self.codebook_, rows.nearest(self.codebook_, 1)).ravel()
-        distances[rows.blank] = 0
-        return float(np.average(distances, weights=weights))
+        return _mean(partial(_errors, self.codebook_), rows, sample_weight)
 
     def topographic_error(self, X: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
         """Return the share of rows whose two nearest nodes do not touch.
@@ -162,11 +170,7 @@ class FittedMap(SaveMixin, BaseEstimator):
             0 on a map of one node.
         """
         rows = self._rows(X)
-        weights = check_weights(sample_weight, rows)
-        if len(self.grid_) == 1:
-            return 0.0
-        first, second = rows.nearest(self.codebook_, 2).T
-        return float(np.average(~self.grid_._topology.touching[first, second], weights=weights))
+        return _mean(partial(_tears, self.codebook_, self.grid_), rows, sample_weight)
 
     def hits(self, X: ArrayLike) -> np.ndarray:
         """Count the rows that each node wins.
@@ -179,7 +183,12 @@ class FittedMap(SaveMixin, BaseEstimator):
         -------
         ndarray of int, shape (n_nodes,)
         """
-        return np.bincount(self.predict(X) + 1, minlength=len(self.grid_) + 1)[1:]
+        rows, codebook = self._rows(X), self.codebook_
+
+        def task(rows: Rows, _: Any) -> np.ndarray:
+            return count_wins(rows.winners(codebook), None, len(codebook))
+
+        return rows.fold(task, np.add, None)
 
     def u_matrix(self) -> np.ndarray:
         """Return each node's mean distance to the nodes of its first ring.
@@ -208,31 +217,20 @@ class FittedMap(SaveMixin, BaseEstimator):
         Returns
         -------
         ndarray, shape (n_samples, n_features)
-            Sparse input has no missing values, and comes back as a CSR array.
+            Sparse input has no missing values, and comes back as a CSR array. For a large file
+            this is a memory map of a temporary file.
         """
         check_is_fitted(self)
         metric, workers = self._fitted_metric, Workers(self.n_jobs)
+        if is_large(X):
+            rows = open_rows(self, X, Metric("euclidean"), workers, reset=False)  # values as given
+            assert isinstance(rows, LargeRows)
+            task = partial(fill_gaps, self.codebook_.copy(), metric, self._typical_error(X))
+            return rows.per_value(lambda rows: task(rows.values, rows.workers))
         values, has_gaps = check_rows(self, X, workers, reset=False)
-        out = values.copy()
         if not has_gaps:
-            return out
-        incomplete = np.flatnonzero(np.isnan(out).any(axis=1))
-        given = out[incomplete]
-        rows = make_rows(given, metric, workers, has_gaps=True)
-        errors = list(self.history_["quantization_error"])
-        if len(errors) == 0:  # not trained here, so the rows themselves set the scale
-            errors = [self.quantization_error(X) if len(rows.blank) < len(out) else 0.0]
-        estimates = soft_nodes(
-            rows, self.codebook_, 2 * errors[-1] if metric.is_unit else errors[-1] ** 2
-        )
-        if metric.is_unit:
-            centres, lengths = unit_rows(given, metric, workers)[1].T[:, :, None]
-            estimates = (
-                np.nan_to_num(centres)
-                + np.where(np.isnan(given).all(axis=1)[:, None], 1, lengths) * estimates
-            )
-        out[incomplete] = np.where(np.isnan(given), estimates, given)
-        return out
+            return values.copy()
+        return fill_gaps(self.codebook_, metric, self._typical_error(X), values, workers)
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "codebook_")
@@ -249,6 +247,44 @@ class FittedMap(SaveMixin, BaseEstimator):
     def _rows(self, X: ArrayLike) -> Rows:
         if not hasattr(self, "codebook_"):  # far quicker than the full check
             check_is_fitted(self)
-        workers = Workers(self.n_jobs)
-        values, has_gaps = check_rows(self, X, workers, reset=False)
-        return make_rows(values, self._fitted_metric, workers, has_gaps)
+        return open_rows(self, X, self._fitted_metric, Workers(self.n_jobs), reset=False)
+
+    def _codebook_for(self, rows: Rows) -> np.ndarray:
+        """Return the codebook, as a copy if the result may be lazy."""
+        return self.codebook_ if rows.is_held else self.codebook_.copy()
+
+    def _typical_error(self, X: ArrayLike) -> float:
+        """Return the last epoch's quantization error, or for a map not trained here that of `X`."""
+        if len(errors := self.history_["quantization_error"]):
+            return errors[-1]
+        rows = self._rows(X)
+        task = partial(_errors, self.codebook_)
+        return _mean(task, rows, None) if rows.count(None) else 0.0
+
+
+def _mean(measure: Callable[[Rows], np.ndarray], rows: Rows, sample_weight: Any) -> float:
+    """Return the weighted mean of a `measure` of each row."""
+
+    def task(rows: Rows, weights: np.ndarray | None) -> np.ndarray:
+        values = measure(rows) if weights is None else measure(rows) * weights
+        return np.array([values.sum(), rows.total_weight(weights)])
+
+    total, weight = rows.fold(task, np.add, open_weights(sample_weight, rows))
+    if weight == 0:
+        raise ValueError(NO_USABLE_ROW)
+    return float(total / weight)
+
+
+def _errors(codebook: np.ndarray, rows: Rows) -> np.ndarray:
+    """Return each row's distance to its winner, or 0 if it has none."""
+    distances = rows.distances(codebook, rows.nearest(codebook, 1)).ravel()
+    distances[rows.blank] = 0
+    return distances
+
+
+def _tears(codebook: np.ndarray, grid: Grid, rows: Rows) -> np.ndarray:
+    """Return whether each row's two nearest nodes lie apart."""
+    if len(grid) == 1:
+        return np.zeros(len(rows), bool)
+    first, second = rows.nearest(codebook, 2).T
+    return ~grid._topology.touching[first, second]

@@ -1,15 +1,35 @@
 """Soft readings of a map: where rows lie on it, and what their missing values would be."""
 
+from functools import partial
+from typing import Any
+
 import numpy as np
+from scipy import sparse
 
 from fastsom.grid.topology import Topology
 from fastsom.kernels.place import mean_positions, to_exponents
-from fastsom.parallel import serial_blas
-from fastsom.rows import Rows
+from fastsom.parallel import Workers, serial_blas
+from fastsom.rows import Metric, Rows, make_rows
+from fastsom.rows.unit import unit_rows
+
+
+def nearest_with_distances(
+    codebook: np.ndarray, k: int, rows: Rows
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return the distances from each row to its `k` nearest nodes, and those nodes."""
+    nodes = rows.nearest(codebook, k)
+    distances = rows.distances(codebook, nodes)
+    # The order is exact and the distances are rounded, so close ones could seem out of order.
+    return np.maximum.accumulate(distances, axis=1, out=distances), nodes
 
 
 def place(rows: Rows, codebook: np.ndarray, topology: Topology) -> np.ndarray:
     """Return each row's position among its winner and the nodes that touch it; NaN without one."""
+    nodes = codebook if rows.is_held else codebook.copy()  # the result may be lazy
+    return rows.per_row(partial(_place, nodes, topology), (2,), rows.dtype)
+
+
+def _place(codebook: np.ndarray, topology: Topology, rows: Rows) -> np.ndarray:
     winners, measure = rows.winners(codebook), rows.measurer(codebook)
     (around, steps), out = topology.surroundings, np.empty((len(rows), 2), rows.dtype)
 
@@ -50,4 +70,22 @@ def soft_nodes(rows: Rows, codebook: np.ndarray, softness: float) -> np.ndarray:
 
     with serial_blas():
         rows.in_chunks(task, len(codebook))
+    return out
+
+
+def fill_gaps(
+    codebook: np.ndarray, metric: Metric, error: float, values: Any, workers: Workers
+) -> Any:
+    """Return a copy of `values` with NaN replaced by `soft_nodes`, as soft as a typical `error`."""
+    out = values.copy()
+    if sparse.issparse(out) or not len(incomplete := np.flatnonzero(np.isnan(out).any(axis=1))):
+        return out
+    given = out[incomplete]
+    rows = make_rows(given, metric, workers, has_gaps=True)
+    estimates = soft_nodes(rows, codebook, 2 * error if metric.is_unit else error**2)
+    if metric.is_unit:
+        centres, lengths = unit_rows(given, metric, workers)[1].T[:, :, None]
+        lengths = np.where(np.isnan(given).all(axis=1)[:, None], 1, lengths)
+        estimates = np.nan_to_num(centres) + lengths * estimates
+    out[incomplete] = np.where(np.isnan(given), estimates, given)
     return out

@@ -15,10 +15,14 @@ from sklearn.utils._param_validation import Interval, StrOptions
 
 from fastsom.base import FittedMap
 from fastsom.grid import NEIGHBORHOODS, Grid
+from fastsom.large import LargeRows, loaded, open_rows, open_weights
+from fastsom.large.checkpoint import Checkpoint
+from fastsom.large.rows import LazyLabels, count_wins
 from fastsom.parallel import Workers, serial_blas
 from fastsom.readout import place
-from fastsom.rows import Metric, make_rows
+from fastsom.rows import Metric
 from fastsom.rows.unit import prepare_nodes
+from fastsom.storage.atomic import FilePath
 from fastsom.training.loop import RULES, Run
 from fastsom.training.nodes import Nodes, make_nodes
 from fastsom.training.plan import auto_grid, make_plan
@@ -30,7 +34,6 @@ from fastsom.validation import (
     check_codebook,
     check_codebook_size,
     check_grid,
-    check_rows,
     check_values,
     check_weights,
 )
@@ -107,7 +110,8 @@ default="pca"
         The nodes: float32 for float32 input, else float64.
     grid_ : Grid
     labels_ : ndarray of int, shape (n_samples,)
-        The winner of each training row.
+        The winner of each training row. After a fit on Dask it is a lazy Dask array, which `save`
+        and pickle leave out.
     n_epochs_ : int
         The number of epochs that ran.
     history_ : dict of ndarray, each of shape (n_epochs_,)
@@ -153,6 +157,7 @@ default="pca"
             None,
         ],
     }
+    labels_: Any = LazyLabels()
     _n_features_out = 2
     _saved_private = ("_stream",)
     _stream: dict[str, Any] | None  # None stands for the hits in labels_, after the schedule's end
@@ -233,19 +238,32 @@ default="pca"
         nodes = prepare_nodes(check_codebook(codebook, grid, "codebook"), metric)
         history = {name: np.empty(0) for name in Run.HISTORY}
         som._adopt(_learned(nodes, grid, metric, history) | {"n_features_in_": nodes.shape[1]})
-        som._stream = vars(Stream(1.0, np.ones(len(grid)), len(grid)))
+        som._stream = _even_stream(grid)
         return som
 
     @with_callbacks
-    def fit(self, X: ArrayLike, y: Any = None, sample_weight: ArrayLike | None = None) -> Self:
+    def fit(
+        self,
+        X: ArrayLike,
+        y: Any = None,
+        sample_weight: ArrayLike | None = None,
+        *,
+        checkpoint: FilePath | None = None,
+    ) -> Self:
         """Train the map. If this fails or is interrupted, the estimator stays as it was.
 
         Parameters
         ----------
         X : array-like or sparse matrix, shape (n_samples, n_features)
+            A memory map, a Zarr or HDF5 array, or a Dask array or data frame is read block by
+            block, and may be larger than memory.
         y : ignored
         sample_weight : array-like, shape (n_samples,), optional
             For full-batch cmeans, 2 equals the row given twice and 0 the row left out.
+        checkpoint : str or path-like, optional
+            A file to save the map to after each epoch. If it exists, the fit goes on from there,
+            and ends with the same map as if it had never stopped. The file of a fit with other
+            parameters or data is an error.
 
         Returns
         -------
@@ -255,6 +273,7 @@ default="pca"
         nodes, weights, data, grid, rng = draft._begin(X, sample_weight)
         with serial_blas():
             run = Run(nodes, weights, make_plan(vars(self), grid, data), rng)
+            progress = None if checkpoint is None else Checkpoint(checkpoint, run, data, rng)
         del data
 
         def learned() -> dict[str, Any]:
@@ -263,12 +282,17 @@ default="pca"
                 codebook, grid, nodes.rows.metric, run.history
             )
 
-        self._train(run, learned, X=X, y=y, metadata={"sample_weight": sample_weight})
-        labels, stream = nodes.winners(), None
-        if weights is not None:
-            hits = np.bincount(labels + 1, weights, len(grid) + 1)[1:]
-            stream = vars(Stream(1.0, hits, int(np.count_nonzero(weights))))
-        self._adopt(learned() | {"labels_": labels, "_stream": stream})
+        def keep() -> None:
+            if progress is not None:
+                som = SOM(**self._map_params())
+                som._adopt(learned() | {"_stream": _even_stream(grid)})
+                progress.write(som)
+
+        if progress is not None:
+            progress.resume(self._map_params())
+            keep()  # a path that cannot be written fails before any work is at stake
+        self._train(run, learned, keep, X=X, y=y, metadata={"sample_weight": sample_weight})
+        self._adopt(learned() | _labelled(nodes, weights))
         return self
 
     def partial_fit(
@@ -284,6 +308,7 @@ default="pca"
         Parameters
         ----------
         X : array-like or sparse matrix, shape (n_samples, n_features)
+            A chunk that is in a file or on Dask is loaded.
         y : ignored
         sample_weight : array-like, shape (n_samples,), optional
 
@@ -297,6 +322,7 @@ default="pca"
                 "partial_fit sees each row once, so there is no row to leave out. "
                 "Use leave_one_out='auto', or fit."
             )
+        X = loaded(X)
         draft, past = copy.copy(self), {name: np.empty(0) for name in Run.HISTORY}
         if self.__sklearn_is_fitted__():
             nodes, weights, stream, rng = self._resume(X, sample_weight)
@@ -341,6 +367,10 @@ default="pca"
         """
         return place(self._rows(X), self.codebook_, self.grid_._topology)
 
+    def __getstate__(self) -> dict[str, Any]:
+        state = super().__getstate__()
+        return {name: value for name, value in state.items() if name != LazyLabels.KEY}
+
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.transformer_tags.preserves_dtype = ["float64", "float32"]
@@ -373,9 +403,10 @@ default="pca"
         """Check everything, note the data's width and names, and lay out the start."""
         metric, workers = self._check_params(), Workers(self.n_jobs)
         grid = None if isinstance(self.grid, str) else check_grid(self.grid)
-        values, has_gaps = check_rows(self, X, workers, reset=True)
-        rows = make_rows(values, metric, workers, has_gaps, is_repeated=True)
-        weights, rng = check_weights(sample_weight, rows), self._rng(0)
+        rows = open_rows(self, X, metric, workers, reset=True, is_repeated=True)
+        weights, rng = open_weights(sample_weight, rows), self._rng(0)
+        if isinstance(rows, LargeRows):
+            rows.check_training(self.algorithm, self.batch_size, weights)
         with serial_blas():
             data = Summary(rows, weights)
             if metric.missing_param:
@@ -411,6 +442,9 @@ default="pca"
         seed = check_random_state(self.random_state).randint(2**31, size=4)
         return np.random.default_rng([*seed, n_epochs] if n_epochs else seed)
 
+    def _map_params(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in SOM._get_param_names()}
+
     def _input_attributes(self) -> dict[str, Any]:
         names = ("n_features_in_", "feature_names_in_")
         return {name: value for name, value in vars(self).items() if name in names}
@@ -418,18 +452,22 @@ default="pca"
     def _adopt(self, fitted: dict[str, Any]) -> None:
         """Take on a whole result in one step, which an interrupt cannot cut in two."""
         kept = {name: value for name, value in vars(self).items() if not name.endswith("_")}
+        kept.pop(LazyLabels.KEY, None)
         self.__dict__ = kept | fitted
 
-    def _train(self, run: Run, learned: Callable[[], dict[str, Any]], **data: Any) -> None:
+    def _train(
+        self, run: Run, learned: Callable[[], dict[str, Any]], keep: Callable[[], None], **data: Any
+    ) -> None:
         """Run the epochs, each as one task for the callbacks, any of which may end the run."""
         hook = data | {"estimator": self, "reconstruction_attributes": learned}
         context = self._init_callback_context(max_subtasks=run.plan.n_epochs)
         is_watched = hasattr(self, "_skl_callbacks")
         context.call_on_fit_task_begin(**hook)
-        with _progress_bar(run.plan.n_epochs, self.verbose) as advance:
+        with _progress_bar(run, self.verbose) as advance:
             while not run.is_done:
                 task = is_watched and context.subcontext("epoch").call_on_fit_task_begin(**hook)
                 run.run_epoch()
+                keep()
                 advance(run)
                 if task and task.call_on_fit_task_end(**hook):
                     break
@@ -449,14 +487,32 @@ def _learned(
     return public | {"_metric": metric.name, "_metric_params": dict(metric.params)}
 
 
+def _labelled(nodes: Nodes, weights: np.ndarray | None) -> dict[str, Any]:
+    """Return the training rows' winners, and the state from which `partial_fit` goes on."""
+    rows = nodes.rows
+    if isinstance(rows, LargeRows):
+        labels, hits = rows.labels_and_hits(nodes.codebook(rows.dtype), weights)
+    elif weights is None:
+        return {"labels_": nodes.winners(), "_stream": None}
+    else:
+        hits = count_wins(labels := nodes.winners(), weights, len(nodes.values))
+    name = "labels_" if isinstance(labels, np.ndarray) else LazyLabels.KEY
+    return {name: labels, "_stream": vars(Stream(1.0, hits, rows.count(weights)))}
+
+
+def _even_stream(grid: Grid) -> dict[str, Any]:
+    """Return the state of `partial_fit` for a map whose hits are unknown."""
+    return vars(Stream(1.0, np.ones(len(grid)), len(grid)))
+
+
 @contextmanager
-def _progress_bar(n_epochs: int, is_shown: bool | int) -> Iterator[Callable[[Run], object]]:
+def _progress_bar(run: Run, is_shown: bool | int) -> Iterator[Callable[[Run], object]]:
     if not is_shown:
         yield lambda run: None
         return
     from tqdm import tqdm  # slow to import
 
-    with tqdm(total=n_epochs, desc="SOM", unit="epoch") as bar:
+    with tqdm(total=run.plan.n_epochs, initial=run.n_epochs, desc="SOM", unit="epoch") as bar:
 
         def advance(run: Run) -> None:
             bar.set_postfix(quantization_error=run.history["quantization_error"][-1], refresh=False)

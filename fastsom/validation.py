@@ -15,15 +15,21 @@ from fastsom.limits import MAX_MAGNITUDE, MAX_ROWS, check_table_size, largest_va
 from fastsom.parallel import Workers
 from fastsom.rows import Rows
 
+NO_USABLE_ROW = (
+    "No row of X can be used: each has a sample_weight of zero, or only NaN, or no "
+    "direction (all zeros for cosine, constant for correlation). Check X and the metric."
+)
 _FLOATS = [np.float64, np.float32]
 _TEXT_AND_TIMES = (str, bytes, date, time, timedelta, np.datetime64, np.timedelta64)
 _CHUNK_VALUES = 2**16  # stays in the cache between its minimum and its maximum
 
 
-def check_rows(estimator: BaseEstimator, X: Any, workers: Workers, reset: bool) -> tuple[Any, bool]:
+def check_rows(
+    estimator: BaseEstimator, X: Any, workers: Workers, reset: bool, first_row: int = 0
+) -> tuple[Any, bool]:
     """Check `X`, and record (`reset`) or compare its width and feature names.
 
-    Returns the data, and whether it has missing values.
+    Returns the data, and whether it has missing values. Errors count rows from `first_row`.
     """
     if max(getattr(X, "shape", ()), default=0) > MAX_ROWS:
         raise ValueError(
@@ -41,7 +47,7 @@ def check_rows(estimator: BaseEstimator, X: Any, workers: Workers, reset: bool) 
         X = validate_data(estimator, X, reset=reset, **options)
     if sparse.issparse(X):
         return X, check_values(X, "Sparse X", workers, allow_nan=False)
-    return X, check_values(X, "X", workers, allow_nan=True)
+    return X, check_values(X, "X", workers, allow_nan=True, first_row=first_row)
 
 
 def _canonical(X: Any) -> sparse.csr_array:
@@ -98,7 +104,9 @@ def _not_numbers(name: str, kind: object) -> ValueError:
     return ValueError(f"{name} holds {kind} values, not numbers. Drop or encode them first.")
 
 
-def check_values(values: Any, name: str, workers: Workers, allow_nan: bool = False) -> bool:
+def check_values(
+    values: Any, name: str, workers: Workers, allow_nan: bool = False, first_row: int = 0
+) -> bool:
     """Refuse infinity and numbers too large to square, and return whether there is any NaN."""
     flat = values.data if sparse.issparse(values) else values.reshape(-1)
     bound = largest_value(values.dtype)
@@ -126,6 +134,7 @@ def check_values(values: Any, name: str, workers: Workers, allow_nan: bool = Fal
         problem, remedy = "infinity", "Replace or drop infinite values first."
     else:
         problem, remedy = f"{flat[at]:g}, past the limit of {MAX_MAGNITUDE:g},", "Rescale the data."
+    row += first_row
     raise ValueError(f"{name} contains {problem} in row {row}, column {column}. {remedy}")
 
 
@@ -134,16 +143,13 @@ def check_weights(sample_weight: Any, rows: Rows) -> np.ndarray | None:
     if sample_weight is None and len(rows.blank) == 0:
         return None
     weights = _check_sample_weight(
-        sample_weight, rows.values, dtype=np.float64, ensure_non_negative=True
+        sample_weight, np.empty((len(rows), 0)), dtype=np.float64, ensure_non_negative=True
     ).copy()  # its own copy=True leaves a polars column shared
     if not weights.max() <= MAX_MAGNITUDE / len(weights):
         raise ValueError("sample_weight holds values too large to add up. Rescale the weights.")
     weights[rows.blank] = 0
     if not weights.any():
-        raise ValueError(
-            "No row of X can be used: each has a sample_weight of zero, or only NaN, or no "
-            "direction (all zeros for cosine, constant for correlation). Check X and the metric."
-        )
+        raise ValueError(NO_USABLE_ROW)
     return None if (weights == 1).all() else weights
 
 
