@@ -269,7 +269,8 @@ def _mean(measure: Callable[[Rows], np.ndarray], rows: Rows, sample_weight: Any)
         values = measure(rows) if weights is None else measure(rows) * weights
         return np.array([values.sum(), rows.total_weight(weights)])
 
-    total, weight = rows.fold(task, np.add, open_weights(sample_weight, rows))
+    sums: np.ndarray = rows.fold(task, np.add, open_weights(sample_weight, rows))
+    total, weight = sums
     if weight == 0:
         raise ValueError(NO_USABLE_ROW)
     return float(total / weight)

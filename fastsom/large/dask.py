@@ -1,7 +1,7 @@
 """Rows in a Dask array or data frame.
 
 Each block is one task on one thread, so the active scheduler alone decides how many run at once.
-A pass sends out one function, which holds the codebook, and gets back one combined result.
+A pass sends each block a function, which holds the codebook, and gets back one combined result.
 """
 
 import math
@@ -53,7 +53,10 @@ class _Notes:
 
 
 class _Job(NamedTuple):
-    """A `task` for each block, with all that it takes to open one."""
+    """A `task` for each block, with all that it takes to open one.
+
+    It travels inside each call. As an input of its own, it would draw blocks to its worker.
+    """
 
     task: Callable[..., Any]
     layout: Layout
@@ -79,6 +82,14 @@ class _Job(NamedTuple):
         result = self.task(rows, without_blank(weights, rows), *rest)
         notes.winners = winners
         return result
+
+    def run_or(self, empty: Any, number: int, block: Any) -> Any:
+        """Return `run` without weights, or `empty`."""
+        return self.run(number, block, None, None) if block.shape[0] else empty
+
+    def take_notes(self, number: int, block: Any, weights: Any) -> _Notes:
+        """Return notes of the facts that the task finds."""
+        return _Notes(self.run(number, block, weights, None) or _Facts())
 
 
 class DaskRows(LargeRows):
@@ -172,13 +183,11 @@ class DaskRows(LargeRows):
         *columns: np.ndarray,
     ) -> Result:
         """See `Rows.fold`. Results are combined in a tree whose shape depends on X alone."""
-        job, calls = self._job(task), []
+        run = delayed(self._job(task).run)
         notes = self._notes if self._is_repeated else [None] * len(self._inputs)
         own = self._weights if weights is None else self._cut(weights)
-        for number, rest in enumerate(
-            zip(self._inputs, own, notes, *map(self._cut, columns), strict=True)
-        ):
-            calls.append(_run(job, number, *rest))
+        inputs = zip(self._inputs, own, notes, *map(self._cut, columns), strict=True)
+        calls = [run(number, *rest) for number, rest in enumerate(inputs)]
         combiner = delayed(partial(_combine, combine))
         while len(calls) > 1:
             calls = [combiner(*calls[at : at + _FAN_IN]) for at in range(0, len(calls), _FAN_IN)]
@@ -213,23 +222,19 @@ class DaskRows(LargeRows):
 
     def _pick(self, task: Callable[..., Any], numbers: np.ndarray, places: np.ndarray) -> Any:
         """Return the rows that `task` takes from some `places` in the blocks of these `numbers`."""
-        job = self._job(task)
+        run, blocks, weights = delayed(self._job(task).run), self._inputs, self._weights
 
         def pick(members: dict[int, np.ndarray]) -> tuple:
-            return dask.compute(
-                *(
-                    _run(job, n, self._inputs[n], self._weights[n], None, places[at])
-                    for n, at in members.items()
-                )
-            )
+            calls = [run(n, blocks[n], weights[n], None, places[at]) for n, at in members.items()]
+            return dask.compute(*calls)
 
         return by_group(numbers, pick)
 
     @cached_property
     def _notes(self) -> Sequence[Delayed]:
         """Each block's notes, which take shape and stay where the block is."""
-        job, pairs = self._job(_survey), enumerate(zip(self._inputs, self._weights, strict=True))
-        return dask.persist(*(delayed(_take_notes)(job, at, *pair) for at, pair in pairs))
+        take_notes, numbers = delayed(self._job(_survey).take_notes), range(len(self._inputs))
+        return dask.persist(*map(take_notes, numbers, self._inputs, self._weights))
 
     @cached_property
     def _facts(self) -> Sequence[_Facts]:
@@ -244,29 +249,15 @@ class DaskRows(LargeRows):
     def _cut(self, column: np.ndarray) -> list[np.ndarray]:
         return np.split(column, self._firsts[1:-1])
 
-    def _job(self, task: Callable[..., Any]) -> Delayed:
-        """Return the job as one node of the graph, so that it goes to each worker once."""
-        return delayed([_Job(task, self._layout, self.metric)], traverse=False)
+    def _job(self, task: Callable[..., Any]) -> _Job:
+        return _Job(task, self._layout, self.metric)
 
     def _lazy(self, task: Callable[[Rows], Any], empty: Any) -> da.Array:
-        job, parts = self._job(lambda rows, _: task(rows)), []
+        run, parts = delayed(self._job(lambda rows, _: task(rows)).run_or), []
         for number, (block, size) in enumerate(zip(self._inputs, self._sizes, strict=True)):
-            part = delayed(_run_or)(empty, job, number, block)
+            part = run(empty, number, block)
             parts.append(da.from_delayed(part, (size, *empty.shape[1:]), meta=empty))
         return da.concatenate(parts)
-
-
-@delayed
-def _run(job: list[_Job], *arguments: Any) -> Any:
-    return job[0].run(*arguments)
-
-
-def _run_or(empty: Any, job: list[_Job], number: int, block: Any) -> Any:
-    return job[0].run(number, block, None, None) if block.shape[0] else empty
-
-
-def _take_notes(job: list[_Job], number: int, block: Any, weights: Any) -> _Notes:
-    return _Notes(job[0].run(number, block, weights, None) or _Facts())
 
 
 def _survey(rows: Rows, weights: np.ndarray | None) -> _Facts:

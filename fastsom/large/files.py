@@ -111,7 +111,8 @@ class FileRows(LargeRows):
         """Pick rows, which a pass through the blocks has checked, out of whole runs."""
         if isinstance(self.values, np.ndarray):
             return np.ascontiguousarray(self.values[rows], self.dtype)
-        size, read = self._run_size, self._run
+        size = self._run_size
+        read: Callable[[int], np.ndarray] = self._run
         if np.count_nonzero(np.bincount(rows // size)) > 2 * _RUNS_PER_WINDOW:
             size, read = self._block_size, partial(_read_run, self.values, self._block_size)
 

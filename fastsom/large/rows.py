@@ -53,7 +53,7 @@ class LargeRows(BlockRows):
         self.values, self.metric, self.workers = X, metric, workers
         self.n_features, self.dtype = self._layout = Layout(example.shape[1], example.dtype)
 
-    def _load(self, values: Any, metric: Metric) -> Rows:  # type: ignore[override]
+    def _load(self, values: Any, metric: Metric) -> Rows:
         has_gaps = isinstance(values, np.ndarray) and bool(np.isnan(values.min()))
         return make_rows(values, metric, self.workers, has_gaps)
 

@@ -60,7 +60,7 @@ class Stochastic(Rule):
 class _Steps(ABC):
     """The nodes in the form that one kind of step works on. `dampers` scale each node's steps."""
 
-    dtype = np.dtype(np.float64)
+    dtype: np.dtype = np.dtype(np.float64)
     width: int  # values that a step reads of each node
 
     def __init__(self, nodes: Nodes, pulls: Pulls, dampers: np.ndarray, memory: dict) -> None:

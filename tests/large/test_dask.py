@@ -29,6 +29,8 @@ def client():
     local = {"host": "127.0.0.1", "dashboard_address": None}
     local |= {"scheduler_kwargs": {"dashboard_address": "127.0.0.1:0"}}
     with (
+        # Or Dask itself may copy a block to an idle worker, depending on timing.
+        dask.config.set({"distributed.scheduler.work-stealing": False}),
         LocalCluster(n_workers=2, threads_per_worker=1, processes=True, **local) as cluster,
         Client(cluster, set_as_default=False) as client,
     ):
