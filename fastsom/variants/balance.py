@@ -107,6 +107,21 @@ class Stack:
             return in_data_units(som.fit(X, sample_weight=self._weights))
         return relay.fit(som, X, self._weights, in_data_units)
 
+    def error_ratio(self, rows: Rows, codebook: np.ndarray, winners: np.ndarray) -> float:
+        """Return the quantization error of the layered `rows` over that which training saw.
+
+        On scaled columns, a distance is scaled up for missing columns and not for missing weight.
+        That changes no winner.
+        """
+        if not rows.has_gaps or not is_euclidean(list(self.layers.values())):
+            return 1.0
+        plain = make_rows(self.scaled, Metric("euclidean"), rows.workers, has_gaps=True)
+        ours, seen = (
+            np.average(np.nan_to_num(data.distances(nodes, winners[:, None])), 0, self._weights)
+            for data, nodes in ((rows, codebook), (plain, scaled(codebook, self._scales)))
+        )
+        return float(ours[0] / seen[0]) if seen[0] else 1.0
+
     def _settled(self, codebook: np.ndarray) -> np.ndarray:
         """Bring the layers that ask for it to unit length, in place."""
         for columns, metric, *_ in self.layers.values():

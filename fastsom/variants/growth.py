@@ -32,7 +32,8 @@ def grow(
     is_nearest = gaps <= gaps[:, :1] + 1e-9
     offers = is_nearest * (errors / is_nearest.sum(axis=1))[:, None]
     scores = np.bincount(nearest[is_nearest], offers[is_nearest], len(free))
-    chosen = free[np.argsort(-scores.astype(np.float32), kind="stable")[:count]]
+    shares = (scores / scores.max()).round(9)  # so that rounding does not break ties
+    chosen = free[np.argsort(-shares, kind="stable")[:count]]
 
     worst = np.append(errors, -1)[neighbors[chosen]].argmax(axis=1)
     parents = neighbors[chosen, worst]

@@ -113,8 +113,12 @@ class LayeredSOM(Variant):
         def describe(state: State) -> State:
             metric = Metric(LAYERS, state["_metric_params"])
             layered = make_rows(rows.values, metric, rows.workers, rows.has_gaps)
+            labels, history = layered.winners(state["codebook_"]), dict(state["history_"])
+            ratio = stack.error_ratio(layered, state["codebook_"], labels)
+            history["quantization_error"] = ratio * history["quantization_error"]
             return state | {
-                "labels_": layered.winners(state["codebook_"]),
+                "labels_": labels,
+                "history_": history,
                 "layers_": {name: layer.columns.copy() for name, layer in stack.layers.items()},
                 "layer_factors_": {name: layer.factor for name, layer in stack.layers.items()},
             }

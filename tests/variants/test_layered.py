@@ -129,6 +129,13 @@ def test_imputes_a_layer_from_the_others(metric):
     assert np.abs(som.fit(rows).impute(rows) - full)[np.isnan(rows)].mean() < 4
 
 
+def test_history_counts_a_missing_layer_by_its_weight_and_not_its_width():
+    rows = np.hstack([X[:, :1], np.tile(X[:, 1:3], 50)])
+    rows[::2, 1:] = np.nan
+    som = LayeredSOM((3, 3), layers={"a": 0, "b": range(1, 101)}, sigma=1).fit(rows)
+    assert_allclose(som.history_["quantization_error"][-1], som.quantization_error(rows), 0.01)
+
+
 def test_columns_by_name():
     frame = pd.DataFrame(X, columns=list("rstuvwxyz"))
     layers = {"a": ["v", "r", 2], "b": frame.columns[1:6:2], "c": list("xyz")}
