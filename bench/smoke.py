@@ -3,15 +3,19 @@
 import inspect
 import itertools
 import os
+import pkgutil
+from importlib import import_module
 
-from bench import suite
+import bench
 from bench.workloads import TOY_VARIABLE
 
 
 def main() -> None:
     """Call every benchmark as asv does, and let any failure through."""
     os.environ[TOY_VARIABLE] = "1"
-    for _, group in inspect.getmembers(suite, inspect.isclass):
+    suites = [found.name for found in pkgutil.iter_modules(bench.__path__) if "suite" in found.name]
+    modules = [import_module(f"bench.{name}") for name in suites]
+    for _, group in (pair for it in modules for pair in inspect.getmembers(it, inspect.isclass)):
         names = [name for name in dir(group) if name.startswith(("time_", "peakmem_", "track_"))]
         cached = [group().setup_cache()] if hasattr(group, "setup_cache") else []
         for name in names:

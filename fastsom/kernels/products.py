@@ -249,10 +249,9 @@ def win_without_self(
             share = _share(past, pulls, row, node)
             distance, error = _estimate(scores[node], length, nodes, node, slack)
             if share < 0.9 and error < np.inf:
-                highest = _without_row(
-                    min(distance + error, 4.0 if is_unit else np.inf), share, is_unit
-                )
                 scores[node] = _without_row(scores[node], share, is_unit) - error / 4
+                highest = min(distance + error, 4.0 if is_unit else np.inf)
+                highest = _without_row(highest, share, is_unit) if scores[node] < limit else np.inf
                 if highest + error < limit:
                     winner, limit, plain = node, highest + error, distance
             node = _next_within(scores, resume, limit)

@@ -1,26 +1,23 @@
-"""The fused search: a block of rows in the lanes, against tiles of nodes.
+"""The fused search: from the scores of `fastsom.kernels.score` to exact winners.
 
-Float32 scores only shortlist. A score is the kernel distance between two *points*: a row and a
-node, centred, scaled and perhaps sketched. Against the true distance D in those units it
-is at most ``slack * (|point|^2 + D)`` too high, and at most that plus four times the product of
-the sketches' rests too low. Every node that could win within these bounds goes to `rank_node`.
+Scores only shortlist. Against the true distance D in the points' units, a score is at most
+``slack * (|point|^2 + D)`` too high, and at most that plus four times the product of the sketches'
+rests too low. Every node that could win within these bounds goes to `rank_node`.
 """
 
 import numpy as np
 
-from fastsom.kernels.distance import EUCLIDEAN, TANIMOTO, accumulate, rank_node
+from fastsom.kernels.distance import EUCLIDEAN, TANIMOTO, rank_node
 from fastsom.kernels.jit import ZERO, inner, kernel
+from fastsom.kernels.score import TILE, UNDERFLOW, pack, score_tile
 from fastsom.kernels.vector import (
     LANES,
     Vector,
-    absolute,
-    broadcast,
     first_lane,
     fma,
     lane_of,
     lanes_within,
     load,
-    load_across,
     maximum,
     minimum,
     prefetch,
@@ -28,119 +25,14 @@ from fastsom.kernels.vector import (
     splat,
     sqrt,
     store,
-    to_float32,
     where_less,
 )
 
-TILE = 6  # nodes scored together: enough independent sums to hide a multiply-add's latency
-
-# Coordinates are cut off at FAR, so that no score overflows. That keeps lower bounds but not
-# upper ones, so a row whose scores reach TRUSTED shortlists every node.
-FAR = np.float32(1e15)
+# Cutting coordinates off keeps lower bounds but not upper ones, so a row whose scores reach
+# TRUSTED shortlists every node.
 _TRUSTED = np.float32(1e28)
 _EVERY_NODE = np.float32(1e37)  # above all scores but the padding's, which are infinite
-_UNDERFLOW = np.float32(1e-30)
 _INFINITY = np.float32(np.inf)
-
-
-@inner
-def _pack(
-    packing: tuple, metric: int | None, rows: np.ndarray, starts: np.ndarray, block: np.ndarray
-) -> Vector:
-    """Fill `block` with the rows' points, a row to a lane, and return their distances from zero.
-
-    Plain Euclidean points are times -2. Others are negated, with 0 for a missing value, and are
-    followed by a block of 1 for each observed value.
-    """
-    source, centre, scale = packing[:3]
-    width, factor = len(centre), source.dtype.type(scale)
-    for first in range(0, width if width >= 4 else 0, 4):
-        at = min(first, width - 4)
-        a, b, c, d = load_across(source, starts, at)
-        store(block, at * LANES, to_float32((a - broadcast(centre, at)) * splat(factor)))
-        store(block, (at + 1) * LANES, to_float32((b - broadcast(centre, at + 1)) * splat(factor)))
-        store(block, (at + 2) * LANES, to_float32((c - broadcast(centre, at + 2)) * splat(factor)))
-        store(block, (at + 3) * LANES, to_float32((d - broadcast(centre, at + 3)) * splat(factor)))
-    for feature in range(0 if width >= 4 else width):
-        for lane in range(LANES):
-            block[feature, lane] = (source[rows[lane], feature] - centre[feature]) * factor
-    norms = zero = splat(np.float32(0))
-    for feature in range(len(centre)):
-        value = load(block, feature * LANES)
-        point = minimum(maximum(value, splat(-FAR)), splat(FAR))
-        if metric is None:
-            norms = fma(point, point, norms)
-            store(block, feature * LANES, point * splat(np.float32(-2)))
-        else:
-            seen = where_less(
-                minimum(zero, absolute(value)), splat(FAR), splat(np.float32(1)), zero
-            )
-            norms = accumulate(norms, point * seen, metric)
-            store(block, feature * LANES, zero - point * seen)
-            store(block, (len(centre) + feature) * LANES, seen)
-    return norms
-
-
-@inner
-def _euclidean_scores(block: np.ndarray, norms: Vector, tiles: np.ndarray, at: int) -> tuple:
-    s0, s1 = norms + broadcast(tiles, at), norms + broadcast(tiles, at + 1)
-    s2, s3 = norms + broadcast(tiles, at + 2), norms + broadcast(tiles, at + 3)
-    s4, s5 = norms + broadcast(tiles, at + 4), norms + broadcast(tiles, at + 5)
-    for feature in range(tiles.shape[1] - 1):
-        at += TILE
-        x = load(block, feature * LANES)
-        s0, s1 = fma(x, broadcast(tiles, at), s0), fma(x, broadcast(tiles, at + 1), s1)
-        s2, s3 = fma(x, broadcast(tiles, at + 2), s2), fma(x, broadcast(tiles, at + 3), s3)
-        s4, s5 = fma(x, broadcast(tiles, at + 4), s4), fma(x, broadcast(tiles, at + 5), s5)
-    return s0, s1, s2, s3, s4, s5
-
-
-@inner
-def _three_scores(block: np.ndarray, tiles: np.ndarray, at: int, metric: int) -> tuple:
-    """Score half a tile by its differences, which need the other half's registers."""
-    s0 = s1 = s2 = splat(np.float32(0))
-    width = tiles.shape[1] - 1
-    for feature in range(width):
-        at += TILE
-        x, seen = load(block, feature * LANES), load(block, (width + feature) * LANES)
-        s0 = accumulate(s0, fma(seen, broadcast(tiles, at), x), metric)
-        s1 = accumulate(s1, fma(seen, broadcast(tiles, at + 1), x), metric)
-        s2 = accumulate(s2, fma(seen, broadcast(tiles, at + 2), x), metric)
-    return s0, s1, s2
-
-
-@inner
-def _score_tile(
-    block: np.ndarray,
-    norms: Vector,
-    metric: int | None,
-    tiles: np.ndarray,
-    tile: int,
-    scores: np.ndarray,
-    slot: int,
-) -> Vector:
-    """Write a tile's scores from `slot` on, and return each row's least."""
-    at = tile * tiles.shape[1] * TILE
-    if metric is None:
-        s0, s1, s2, s3, s4, s5 = _euclidean_scores(block, norms, tiles, at)
-        store(scores, slot * LANES, s0)
-        store(scores, (slot + 1) * LANES, s1)
-        store(scores, (slot + 2) * LANES, s2)
-        store(scores, (slot + 3) * LANES, s3)
-        store(scores, (slot + 4) * LANES, s4)
-        store(scores, (slot + 5) * LANES, s5)
-        return minimum(minimum(minimum(s0, s1), minimum(s2, s3)), minimum(s4, s5))
-    lowest = far = splat(_INFINITY)
-    for half in range(0, TILE, 3):
-        three = _three_scores(block, tiles, at + half, metric)
-        for place in range(3):
-            score, node_norm = three[place], broadcast(tiles, at + half + place)
-            if metric == TANIMOTO:
-                score = (score + score) / (score + norms + node_norm + splat(_UNDERFLOW))
-            score = where_less(node_norm, far, score, far)
-            store(scores, (slot + half + place) * LANES, score)
-            lowest = minimum(lowest, score)
-    return lowest
 
 
 @inner
@@ -159,7 +51,7 @@ def two_least(scores: np.ndarray, n_slots: int) -> tuple[Vector, Vector, Vector]
 
 @inner
 def _tally(scores: np.ndarray, n_slots: int, limit: Vector) -> Vector:
-    """Add up ``n_slots + slot`` over each lane's scores within its limit: one such gives its slot."""
+    """Add up ``n_slots + slot`` over each lane's scores within its limit, to find a lone one."""
     total = zero = splat(np.float32(0))
     mark = splat(np.float32(n_slots))
     for at in range(n_slots):
@@ -172,7 +64,7 @@ def _tally(scores: np.ndarray, n_slots: int, limit: Vector) -> Vector:
 def _widen(bound: Vector, norms: Vector, margin: float, trusted: np.float32) -> Vector:
     """Return `bound` plus `margin` times the size of the numbers that went into it."""
     size = norms + maximum(bound, splat(np.float32(0)))
-    limit = fma(size, splat(np.float32(margin)), bound + splat(_UNDERFLOW))
+    limit = fma(size, splat(np.float32(margin)), bound + splat(UNDERFLOW))
     return where_less(size, splat(trusted), limit, splat(_EVERY_NODE))
 
 
@@ -254,13 +146,12 @@ def search_blocks(
         for lane in range(LANES):
             members[lane] = row = rows[np.uintp(first + min(lane, n_members - 1))]
             starts[lane] = row * width
-        sizes = norms = _pack(packing, metric, members, starts, block)
+        sizes = norms = pack(packing, metric, members, starts, block)
         if metric is not None and metric == TANIMOTO:
             # A ratio's error is relative to 1, if its terms are neither cut off nor lost.
-            sizes = where_less(
-                splat(np.float32(1e-15)), norms, splat(np.float32(1)), splat(_TRUSTED)
-            )
-            sizes = where_less(norms, splat(np.float32(1e12)), sizes, splat(_TRUSTED))
+            one, huge = splat(np.float32(1)), splat(_TRUSTED)
+            sizes = where_less(splat(np.float32(1e-15)), norms, one, huge)
+            sizes = where_less(norms, splat(np.float32(1e12)), sizes, huge)
         rests = load(block, (width - 1) * LANES) * splat(np.float32(-2))
         for ahead in range(first + LANES, min(first + 2 * LANES, len(rows))):
             prefetch_row(source, rows[np.uintp(ahead)])
@@ -268,14 +159,12 @@ def search_blocks(
 
         # Where the tree costs more than it saves, most blocks go through the leaves instead.
         uses_tree = len(tiles) > n_leaves and credit >= 0
-        n_seeds = (
-            _list_seeds(members, nearest, tree, first, stamps, seeds) if uses_tree else n_leaves
-        )
+        n_seeds = n_leaves
+        if uses_tree:
+            n_seeds = _list_seeds(members, nearest, tree, first, stamps, seeds)
         # A leaf is kept by a quicker and slightly wider form of `_widen`.
-        bound, floor = (
-            splat(_INFINITY),
-            _widen(splat(np.float32(0)), sizes, 2 * margin, half_trusted),
-        )
+        floor = _widen(splat(np.float32(0)), sizes, 2 * margin, half_trusted)
+        bound = splat(_INFINITY)
         for rank in range(k):
             store(bounds, rank * LANES, bound)
         n_kept, n_scored = 0, 0
@@ -284,16 +173,12 @@ def search_blocks(
             while depth:
                 depth -= 1
                 tile, slot = np.uintp(stack[depth]), n_kept * TILE
-                lowest = _score_tile(block, norms, metric, tiles, stack[depth], scores, slot)
+                lowest = score_tile(block, norms, metric, tiles, stack[depth], scores, slot)
                 n_scored += 1
                 if tile < n_leaves:
                     excess = rests * splat(tile_rests[tile])
-                    is_needed = (
-                        lanes_within(
-                            minimum(lowest, splat(half_trusted)), fma(bound, growth, floor)
-                        )
-                        != 0
-                    )
+                    capped = minimum(lowest, splat(half_trusted))
+                    is_needed = lanes_within(capped, fma(bound, growth, floor)) != 0
                     if k == 1:
                         bound = minimum(bound, lowest + excess)
                     elif is_needed:
@@ -336,9 +221,8 @@ def search_blocks(
                 n_measured += 1
                 if n_ranked == k:
                     known = splat(np.float32(distances[k - 1] * tolerance * unit))
-                    row_limit = min(
-                        row_limit, lane_of(_widen(known, sizes, margin / 2, trusted), lane)
-                    )
+                    known = _widen(known, sizes, margin / 2, trusted)
+                    row_limit = min(row_limit, lane_of(known, lane))
                 scores[at, lane] = _INFINITY
                 while resume < n_slots and scores[np.uintp(resume), lane] > row_limit:
                     resume += 1

@@ -4,7 +4,7 @@ import numpy as np
 
 from fastsom.kernels.distance import EUCLIDEAN, quick_distance, squared_length
 from fastsom.kernels.jit import inner_any_order, kernel
-from fastsom.kernels.search import FAR, TILE
+from fastsom.kernels.score import FAR, TILE
 
 
 @inner_any_order

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastsom.kernels.search import TILE
+from fastsom.kernels.score import TILE
 from fastsom.kernels.tree import enclose_runs, fill_tiles, split_keys
 from fastsom.kernels.vector import LANES, aligned_empty
 from fastsom.search.frame import ROUNDOFF

@@ -14,7 +14,8 @@ import numpy as np
 
 from fastsom.kernels.distance import TANIMOTO, quick_tolerance, scan
 from fastsom.kernels.jit import frozen
-from fastsom.kernels.search import TILE, search_blocks
+from fastsom.kernels.score import TILE
+from fastsom.kernels.search import search_blocks
 from fastsom.kernels.tree import sort_rows
 from fastsom.kernels.vector import LANES
 from fastsom.parallel import Workers, serial_blas

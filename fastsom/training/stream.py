@@ -16,6 +16,7 @@ from fastsom.grid import Grid
 from fastsom.training.loop import Run
 from fastsom.training.nodes import Nodes
 from fastsom.training.plan import stream_plan
+from fastsom.training.regroup import regrouped_hits
 
 _ROWS_PER_NODE = 12  # over which an automatic schedule runs
 _N_STEPS = 30  # of an automatic schedule
@@ -45,6 +46,9 @@ class Stream:
         rows, start = nodes.rows, nodes.values.copy(order="K")
         order = rows.placeable if weights is None else np.flatnonzero(weights).astype(np.int32)
         order = rng.permutation(order) if params["shuffle"] else order
+        if self.progress == 1 and len(order) >= _STEADY_ROWS and math.isfinite(self.error):
+            plan = stream_plan(params, grid, self.progress, len(order), self.hits, rows.workers)
+            self.hits = regrouped_hits(nodes, order, weights, self.hits, self.error, plan)
         entries, masses, likeness = [], [], None
         for part, progress in self._parts(order, params["n_epochs"], len(grid)):
             part_weights = np.zeros(len(rows))

@@ -1,0 +1,129 @@
+"""Float32 scores of a block of rows, a row to a lane, against a tile of nodes.
+
+A score is the kernel distance between two *points*: a row and a node, centred, scaled and perhaps
+sketched. A tile is (1 + width, TILE): its points' squared norms, then their coordinates.
+"""
+
+import numpy as np
+
+from fastsom.kernels.distance import TANIMOTO, accumulate
+from fastsom.kernels.jit import inner
+from fastsom.kernels.vector import (
+    LANES,
+    Vector,
+    absolute,
+    broadcast,
+    fma,
+    load,
+    load_across,
+    maximum,
+    minimum,
+    splat,
+    store,
+    to_float32,
+    where_less,
+)
+
+TILE = 6  # nodes scored together: enough independent sums to hide a multiply-add's latency
+FAR = np.float32(1e15)  # coordinates are cut off here, so that no score overflows
+UNDERFLOW = np.float32(1e-30)  # more than a score can lose to it
+
+
+@inner
+def pack(
+    packing: tuple, metric: int | None, rows: np.ndarray, starts: np.ndarray, block: np.ndarray
+) -> Vector:
+    """Fill `block` with the rows' points, a row to a lane, and return their distances from zero.
+
+    Plain Euclidean points are times -2. Others are negated, with 0 for a missing value, and are
+    followed by a block of 1 for each observed value.
+    """
+    source, centre, scale = packing[:3]
+    width, factor = len(centre), source.dtype.type(scale)
+    for first in range(0, width if width >= 4 else 0, 4):
+        at = min(first, width - 4)
+        a, b, c, d = load_across(source, starts, at)
+        store(block, at * LANES, to_float32((a - broadcast(centre, at)) * splat(factor)))
+        store(block, (at + 1) * LANES, to_float32((b - broadcast(centre, at + 1)) * splat(factor)))
+        store(block, (at + 2) * LANES, to_float32((c - broadcast(centre, at + 2)) * splat(factor)))
+        store(block, (at + 3) * LANES, to_float32((d - broadcast(centre, at + 3)) * splat(factor)))
+    for feature in range(0 if width >= 4 else width):
+        for lane in range(LANES):
+            block[feature, lane] = (source[rows[lane], feature] - centre[feature]) * factor
+    norms = zero = splat(np.float32(0))
+    for feature in range(len(centre)):
+        value = load(block, feature * LANES)
+        point = minimum(maximum(value, splat(-FAR)), splat(FAR))
+        if metric is None:
+            norms = fma(point, point, norms)
+            store(block, feature * LANES, point * splat(np.float32(-2)))
+        else:
+            seen = where_less(
+                minimum(zero, absolute(value)), splat(FAR), splat(np.float32(1)), zero
+            )
+            norms = accumulate(norms, point * seen, metric)
+            store(block, feature * LANES, zero - point * seen)
+            store(block, (len(centre) + feature) * LANES, seen)
+    return norms
+
+
+@inner
+def _euclidean_scores(block: np.ndarray, norms: Vector, tiles: np.ndarray, at: int) -> tuple:
+    s0, s1 = norms + broadcast(tiles, at), norms + broadcast(tiles, at + 1)
+    s2, s3 = norms + broadcast(tiles, at + 2), norms + broadcast(tiles, at + 3)
+    s4, s5 = norms + broadcast(tiles, at + 4), norms + broadcast(tiles, at + 5)
+    for feature in range(tiles.shape[1] - 1):
+        at += TILE
+        x = load(block, feature * LANES)
+        s0, s1 = fma(x, broadcast(tiles, at), s0), fma(x, broadcast(tiles, at + 1), s1)
+        s2, s3 = fma(x, broadcast(tiles, at + 2), s2), fma(x, broadcast(tiles, at + 3), s3)
+        s4, s5 = fma(x, broadcast(tiles, at + 4), s4), fma(x, broadcast(tiles, at + 5), s5)
+    return s0, s1, s2, s3, s4, s5
+
+
+@inner
+def _three_scores(block: np.ndarray, tiles: np.ndarray, at: int, metric: int) -> tuple:
+    """Score half a tile by its differences, which need the other half's registers."""
+    s0 = s1 = s2 = splat(np.float32(0))
+    width = tiles.shape[1] - 1
+    for feature in range(width):
+        at += TILE
+        x, seen = load(block, feature * LANES), load(block, (width + feature) * LANES)
+        s0 = accumulate(s0, fma(seen, broadcast(tiles, at), x), metric)
+        s1 = accumulate(s1, fma(seen, broadcast(tiles, at + 1), x), metric)
+        s2 = accumulate(s2, fma(seen, broadcast(tiles, at + 2), x), metric)
+    return s0, s1, s2
+
+
+@inner
+def score_tile(
+    block: np.ndarray,
+    norms: Vector,
+    metric: int | None,
+    tiles: np.ndarray,
+    tile: int,
+    scores: np.ndarray,
+    slot: int,
+) -> Vector:
+    """Write a tile's scores from `slot` on, and return each row's least."""
+    at = tile * tiles.shape[1] * TILE
+    if metric is None:
+        s0, s1, s2, s3, s4, s5 = _euclidean_scores(block, norms, tiles, at)
+        store(scores, slot * LANES, s0)
+        store(scores, (slot + 1) * LANES, s1)
+        store(scores, (slot + 2) * LANES, s2)
+        store(scores, (slot + 3) * LANES, s3)
+        store(scores, (slot + 4) * LANES, s4)
+        store(scores, (slot + 5) * LANES, s5)
+        return minimum(minimum(minimum(s0, s1), minimum(s2, s3)), minimum(s4, s5))
+    lowest = far = splat(np.float32(np.inf))
+    for half in range(0, TILE, 3):
+        three = _three_scores(block, tiles, at + half, metric)
+        for place in range(3):
+            score, node_norm = three[place], broadcast(tiles, at + half + place)
+            if metric == TANIMOTO:
+                score = (score + score) / (score + norms + node_norm + splat(UNDERFLOW))
+            score = where_less(node_norm, far, score, far)
+            store(scores, (slot + half + place) * LANES, score)
+            lowest = minimum(lowest, score)
+    return lowest
