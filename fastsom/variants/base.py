@@ -13,6 +13,7 @@ from sklearn.utils import Tags
 
 from fastsom.base import FittedMap
 from fastsom.grid import Grid
+from fastsom.large import loaded
 from fastsom.parallel import Workers
 from fastsom.readout import place
 from fastsom.rows import Metric, Rows, make_rows
@@ -74,6 +75,7 @@ class Variant(
         Parameters
         ----------
         X : array-like or sparse matrix, shape (n_samples, n_features)
+            It is held in memory, even if it is a file or a Dask array.
         y : array-like, shape (n_samples,) or (n_samples, n_outputs)
             The target of `SOMClassifier` and `SOMRegressor`. The others ignore it.
         sample_weight : array-like, shape (n_samples,), optional
@@ -85,7 +87,7 @@ class Variant(
         """
         self._validate_params()
         draft, workers = copy.copy(self), Workers(self.n_jobs)
-        values, has_gaps = check_rows(draft, X, workers, reset=True)
+        values, has_gaps = check_rows(draft, loaded(X), workers, reset=True)
         rows = make_rows(values, Metric("euclidean"), workers, has_gaps)
         weights = check_weights(sample_weight, rows)
         names = ("n_features_in_", "feature_names_in_")
@@ -112,10 +114,6 @@ class Variant(
         """
         return super().predict(X)
 
-    def hits(self, X: ArrayLike) -> np.ndarray:
-        """Count the rows that each node wins, as `SOM.hits` does."""
-        return count_hits(self.winners(X), None, len(self.grid_))
-
     def transform(self, X: ArrayLike) -> np.ndarray:
         """Return each row's continuous position on the map, as `SOM.transform` does."""
         return place(self._rows(X), self.codebook_, self.grid_._topology)
@@ -141,11 +139,6 @@ class Variant(
 def map_state(som: SOM) -> State:
     """Return the attributes of a fitted map that its lookups need."""
     return {name: getattr(som, name) for name in _MAP_STATE}
-
-
-def count_hits(winners: np.ndarray, weights: np.ndarray | None, n_nodes: int) -> np.ndarray:
-    """Add up the `weights` of each node's rows."""
-    return np.bincount(winners + 1, weights, n_nodes + 1)[1:]
 
 
 def has_auto_sigma(som: SOM) -> bool:

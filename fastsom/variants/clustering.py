@@ -8,10 +8,11 @@ from numpy.typing import ArrayLike
 from sklearn.base import ClusterMixin, clone
 from sklearn.utils._param_validation import HasMethods, Interval, StrOptions
 
+from fastsom.large.rows import count_wins
 from fastsom.rows import Rows
 from fastsom.som import SOM
 from fastsom.validation import check_grid
-from fastsom.variants.base import GridLike, Variant, count_hits, count_rows, end_sigma_at, map_state
+from fastsom.variants.base import GridLike, Variant, count_rows, end_sigma_at, map_state
 from fastsom.variants.groups import check_linkage_size, group_nodes
 from fastsom.variants.relay import Relay, State
 
@@ -109,7 +110,7 @@ class SOMClustering(ClusterMixin, Variant):
 
         def describe(som: SOM) -> State:
             winners = som.labels_ if hasattr(som, "labels_") else som.predict(X)
-            hits = count_hits(winners, weights, len(som.grid_))
+            hits = count_wins(winners, weights, len(som.grid_))
             groups = group_nodes(som, hits, count, clusterer, self.along_grid)
             found = {"node_labels_": groups, "n_clusters_": int(groups.max()) + 1}
             return map_state(som) | found | {"labels_": np.append(groups, -1)[winners]}

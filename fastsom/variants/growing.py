@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 from sklearn.utils._param_validation import Interval, StrOptions
 
 from fastsom.grid import Grid
+from fastsom.large.rows import count_wins
 from fastsom.limits import MAX_NODES, check_table_size
 from fastsom.parallel import serial_blas
 from fastsom.rows import Rows
@@ -16,7 +17,7 @@ from fastsom.som import SOM
 from fastsom.training.plan import auto_grid
 from fastsom.training.summary import Summary
 from fastsom.validation import check_grid
-from fastsom.variants.base import Variant, count_hits, has_auto_sigma, map_state
+from fastsom.variants.base import Variant, has_auto_sigma, map_state
 from fastsom.variants.growth import grow
 from fastsom.variants.relay import Relay, State
 
@@ -107,7 +108,7 @@ class GrowingSOM(Variant):
                 return state
             distances = som._rows(rows.values).distances(som.codebook_, som.labels_[:, None])
             counted = (som.labels_ >= 0) * (1.0 if weights is None else weights)
-            errors = count_hits(som.labels_, counted * distances.ravel(), n_nodes)
+            errors = count_wins(som.labels_, counted * distances.ravel(), n_nodes)
             if errors.sum() <= self.error_threshold * counted.sum():
                 return state
             count = min(max(math.ceil(self.growth * n_nodes), 1), most - n_nodes)

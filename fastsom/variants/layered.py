@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import sparse
 
+from fastsom.large import loaded
 from fastsom.parallel import Workers
 from fastsom.rows import Metric, Rows, make_rows
 from fastsom.rows.layers import LAYERS, Layer, layers_of
@@ -97,6 +98,7 @@ class LayeredSOM(Variant):
 
         A cosine or correlation layer that a row lacks in whole is filled at the nodes' length.
         """
+        X = loaded(X)
         out, workers = super().impute(X), Workers(self.n_jobs)
         for columns, metric, *_ in layers_of(self._fitted_metric):
             if metric.is_unit and not sparse.issparse(out):

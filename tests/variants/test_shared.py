@@ -25,6 +25,7 @@ from fastsom import (
     SOMRegressor,
     plot,
 )
+from fastsom.large import files
 
 KINDS = [SOMClustering, SOMClassifier, SOMRegressor, LayeredSOM, GrowingSOM]
 LAYERS = {"a": [0, 3], "b": range(1, 3)}
@@ -107,6 +108,16 @@ def test_frames(model, library):
     with pytest.raises(ValueError, match="feature names"):
         model.predict(frame[list("zyxw")])
     assert not hasattr(model.fit(X, Y), "feature_names_in_")
+
+
+def test_a_file_that_is_read_in_blocks(model, tmp_path, monkeypatch):
+    monkeypatch.setattr(files, "BLOCK_VALUES", 200)
+    gapped = np.where(np.eye(*X.shape), np.nan, X)
+    np.save(tmp_path / "X.npy", gapped)
+    file, plain = np.load(tmp_path / "X.npy", mmap_mode="r"), clone(model).fit(gapped, Y)
+    model.fit(file, Y)
+    for method in ("predict", "transform", "hits", "impute"):
+        assert_allclose(getattr(model, method)(file), getattr(plain, method)(gapped))
 
 
 def test_float32_and_threads(model):
