@@ -12,6 +12,8 @@ from fastsom.parallel import Workers, serial_blas
 from fastsom.rows import Metric, Rows, make_rows
 from fastsom.rows.unit import unit_rows
 
+_FAINT = 0.1  # of a unit shape's length; less of it in sight says too little of the scale
+
 
 def nearest_with_distances(
     codebook: np.ndarray, k: int, rows: Rows
@@ -84,8 +86,18 @@ def fill_gaps(
     rows = make_rows(given, metric, workers, has_gaps=True)
     estimates = soft_nodes(rows, codebook, 2 * error if metric.is_unit else error**2)
     if metric.is_unit:
-        centres, lengths = unit_rows(given, metric, workers)[1].T[:, :, None]
-        lengths = np.where(np.isnan(given).all(axis=1)[:, None], 1, lengths)
-        estimates = np.nan_to_num(centres) + lengths * estimates
+        estimates = _in_units_of(given, estimates, metric, workers)
     out[incomplete] = np.where(np.isnan(given), estimates, given)
     return out
+
+
+def _in_units_of(
+    given: np.ndarray, shapes: np.ndarray, metric: Metric, workers: Workers
+) -> np.ndarray:
+    """Scale and shift unit `shapes` to have each row's length and centre where it is observed."""
+    seen = np.where(np.isnan(given), np.nan, shapes)
+    centres, lengths = np.nan_to_num(unit_rows(given, metric, workers)[1]).T[:, :, None]
+    own_centres, own_lengths = np.nan_to_num(unit_rows(seen, metric, workers)[1]).T[:, :, None]
+    scales = lengths / np.where(own_lengths > _FAINT, own_lengths, 1)
+    fitted = centres + scales * (shapes - own_centres)
+    return np.where(np.isnan(given).all(axis=1)[:, None], shapes, fitted)
