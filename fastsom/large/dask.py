@@ -39,14 +39,15 @@ class _Facts(NamedTuple):
 
 
 class _Notes:
-    """A block's facts, and its last winners, which stay on the worker that found them.
+    """A block's facts, and what its last search left, which stays on that search's worker.
 
-    Tasks change `winners` in place, which Dask does not expect. That is safe, because they are only
-    hints: stale or lost ones make a search slower, and never change its result.
+    Tasks change the latter in place, which Dask does not expect. That is safe, because they are
+    only hints: stale or lost ones make a search slower, and never change its result.
     """
 
     def __init__(self, facts: _Facts) -> None:
         self.facts, self.winners = facts, np.empty(0, np.int32)
+        self.lessons: dict = {}
 
     def __reduce__(self) -> tuple:
         return _Notes, (self.facts,)
@@ -78,7 +79,7 @@ class _Job(NamedTuple):
         is_known = len(notes.winners) == len(rows)
         winners = notes.winners.copy() if is_known else np.full(len(rows), -1, np.int32)
         winners[rows.blank] = -1
-        rows.keep_winners_in(winners)
+        rows.carry_on(winners, notes.lessons)
         result = self.task(rows, without_blank(weights, rows), *rest)
         notes.winners = winners
         return result

@@ -45,6 +45,7 @@ class FileRows(LargeRows):
         chunk = (getattr(X, "chunks", None) or (1,))[0]
         self._block_size = size if chunk > 2 * size else max(chunk, size - size % chunk)
         self._hints = np.full(len(self), -1, np.int32) if is_repeated else None
+        self._lessons: dict = {}
         self._run = lru_cache(2 * _RUNS_PER_WINDOW)(partial(_read_run, X, self._run_size))
 
     def weigh(self, sample_weight: Any) -> np.ndarray | None:
@@ -101,7 +102,7 @@ class FileRows(LargeRows):
                 is_repeated = self._hints is not None
                 block = make_rows(values, self.metric, self.workers, has_gaps, is_repeated)
                 if self._hints is not None:
-                    block.keep_winners_in(self._hints[part])
+                    block.carry_on(self._hints[part], self._lessons)
                 yield part, block
 
     def _checked(self, part: slice) -> tuple[np.ndarray, bool]:

@@ -126,8 +126,11 @@ class Rows(ABC):
         orders = np.tile(rows.astype(np.intp), (count, 1))  # shuffles faster as intp
         return rng.permuted(orders, axis=1, out=orders).astype(np.int32)
 
-    def keep_winners_in(self, winners: np.ndarray) -> None:  # noqa: B027
-        """Offer an int32 array in which searches find and leave hints: last winners, or -1."""
+    def carry_on(self, winners: np.ndarray, lessons: dict) -> None:  # noqa: B027
+        """Offer places in which searches find and leave what speeds them up, and outlasts the rows.
+
+        `winners` has these rows' last ones as int32, or -1. `lessons` may come from other blocks.
+        """
 
     def take(self, rows: np.ndarray | slice) -> Any:
         """Return some rows, as nodes are means of them."""

@@ -86,9 +86,9 @@ class DenseRows(Rows):
         self.workers.run(task, n_parts * n_ranges, cost / (n_parts * n_ranges))
         return totals[0] if n_parts == 1 else totals.sum(axis=0), float(errors.sum())
 
-    def keep_winners_in(self, winners: np.ndarray) -> None:
-        """See `Rows.keep_winners_in`."""
-        self._search.keep_winners_in(winners)
+    def carry_on(self, winners: np.ndarray, lessons: dict) -> None:
+        """See `Rows.carry_on`."""
+        self._search.carry_on(winners, lessons)
 
     def _widened(self, codebook: np.ndarray) -> np.ndarray:
         return frozen(codebook.astype(np.result_type(self.dtype, codebook), copy=False))

@@ -1,5 +1,6 @@
 """The coordinates in which the search scores: centred, scaled, and for wide data sketched."""
 
+import copy
 import math
 from functools import cached_property
 from typing import NamedTuple
@@ -104,6 +105,14 @@ class Sketch:
     def packing(self) -> Packing:
         """The packing of the frame's own rows."""
         return self.pack(self._frame.packing.source)
+
+    def of(self, X: np.ndarray) -> "Sketch":
+        """Return the sketch of other rows in the same frame and on the same axes."""
+        twin = copy.copy(self)
+        twin._frame = copy.copy(self._frame)
+        twin._frame.packing = self._frame.packing._replace(source=X)
+        vars(twin).pop("packing", None)
+        return twin
 
     def pack(self, rows: np.ndarray) -> Packing:
         """Sketch `rows` for the search kernel."""

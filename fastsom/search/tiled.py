@@ -46,6 +46,7 @@ class TiledSearch:
         self._found = np.empty((0, 0), np.int32)
         self._rank = 31 if X.shape[1] < 256 else 63
         self._sketch: Sketch | None = None
+        self._lessons: dict | None = None
         self._order, self._n_orders, self._rows_left_for_order = np.empty(0, np.intp), 0, 0
 
     def nearest(self, codebook: np.ndarray, k: int, rows: np.ndarray) -> np.ndarray:
@@ -64,11 +65,16 @@ class TiledSearch:
         else:
             has_hints = self._is_repeated and self._found[spaced_rows(rows, 61), 0].min() >= 0
             self._search_all(*self._choose_frame(rows), rows, has_hints, is_rough=False)
+        if self._lessons is not None:
+            no_rows = np.empty((0, width), self._X.dtype)
+            self._lessons["sketch"] = self._rank, self._sketch and self._sketch.of(no_rows)
         return self._found
 
-    def keep_winners_in(self, winners: np.ndarray) -> None:
-        """Write winners to this array, whose present entries are hints unless they are -1."""
-        self._found = winners.reshape(-1, 1)
+    def carry_on(self, winners: np.ndarray, lessons: dict) -> None:
+        """See `fastsom.rows.Rows.carry_on`. The lessons are the sketch's rank and axes."""
+        self._found, self._lessons = winners.reshape(-1, 1), lessons
+        self._rank, sketch = lessons.get("sketch", (self._rank, None))
+        self._sketch = sketch and sketch.of(self._X)
 
     @cached_property
     def _frame(self) -> Frame:
