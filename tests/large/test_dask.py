@@ -2,6 +2,7 @@
 
 import os
 import pickle
+from unittest.mock import patch
 
 import dask
 import dask.array as da
@@ -29,6 +30,7 @@ def client():
     local = {"host": "127.0.0.1", "dashboard_address": None}
     local |= {"scheduler_kwargs": {"dashboard_address": "127.0.0.1:0"}}
     with (
+        patch.dict(os.environ),  # a cluster sets OMP_NUM_THREADS in this process too
         # Or Dask itself may copy a block to an idle worker, depending on timing.
         dask.config.set({"distributed.scheduler.work-stealing": False}),
         LocalCluster(n_workers=2, threads_per_worker=1, processes=True, **local) as cluster,
