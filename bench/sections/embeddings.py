@@ -48,8 +48,8 @@ def _fit(estimator: Any, X: Matrix) -> Fit:
         return pool.submit(_fit_here, estimator, X).result()
 
 
-def _kept(X: Matrix, fit: Fit, metric: str = "cosine") -> float:
-    return neighbors_kept(X[: len(fit.timing.result)], fit.timing.result, metric=metric)
+def _kept(X: Matrix, fit: Fit) -> float:
+    return neighbors_kept(X[: len(fit.timing.result)], fit.timing.result, metric="cosine")
 
 
 def _memory(ours: Fit, theirs: Fit) -> Row:
