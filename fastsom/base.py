@@ -207,8 +207,9 @@ class FittedMap(SaveMixin, BaseEstimator):
     def impute(self, X: ArrayLike) -> Any:
         """Return a copy of `X` with its missing values filled in from the map.
 
-        A row takes the mean of all nodes, weighted by ``exp(-(distance / e)**2)``, where e is the
-        quantization error of the last epoch. A row with nothing observed takes their plain mean.
+        A row takes the mean of all nodes, weighted by ``exp(-(distance / e)**2 / 1.5)``, where e is
+        the last epoch's quantization error. A row with nothing observed takes their plain mean.
+        Under cosine and correlation, the mean is scaled to the row's observed values.
 
         Parameters
         ----------
@@ -266,7 +267,9 @@ def _mean(measure: Callable[[Rows], np.ndarray], rows: Rows, sample_weight: Any)
     """Return the weighted mean of a `measure` of each row."""
 
     def task(rows: Rows, weights: np.ndarray | None) -> np.ndarray:
-        values = measure(rows) if weights is None else measure(rows) * weights
+        values = measure(rows)
+        if weights is not None:  # a row that does not count may be infinitely far
+            values = np.where(weights > 0, values, 0) * weights
         return np.array([values.sum(), rows.total_weight(weights)])
 
     sums: np.ndarray = rows.fold(task, np.add, open_weights(sample_weight, rows))

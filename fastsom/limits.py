@@ -28,3 +28,8 @@ def check_table_size(what: str, n_nodes: int, width: int, remedy: str) -> None:
             f"A {what} of {n_nodes:,} x {width:,} entries is past the limit of "
             f"{MAX_TABLE_ENTRIES:,}. {remedy}"
         )
+
+
+def check_codebook_size(n_nodes: int, n_features: int) -> None:
+    """Refuse a codebook that is past the limit."""
+    check_table_size("codebook", n_nodes, n_features, "Use a smaller grid or fewer features.")

@@ -13,6 +13,7 @@ from fastsom.rows import Metric, Rows, make_rows
 from fastsom.rows.unit import unit_rows
 
 _FAINT = 0.1  # of a unit shape's length; less of it in sight says too little of the scale
+_SOFTNESS = 1.5  # of imputing, in squared typical errors; it does best on hidden measurements
 
 
 def nearest_with_distances(
@@ -54,21 +55,18 @@ def soft_nodes(rows: Rows, codebook: np.ndarray, softness: float) -> np.ndarray:
     A row without a winner gets their plain mean.
     """
     measure, out = rows.measurer(codebook), np.empty((len(rows), codebook.shape[1]))
-    wide_codebook, every_node = (
-        codebook.astype(np.float64),
-        np.arange(len(codebook), dtype=np.int32),
-    )
+    wide_codebook, softness = codebook.astype(np.float64), max(softness, np.finfo(float).tiny)
 
     def task(part: slice) -> None:
-        nodes = np.tile(every_node, (part.stop - part.start, 1))
+        nodes = np.tile(np.arange(len(codebook), dtype=np.int32), (part.stop - part.start, 1))
         distances = np.empty(nodes.shape)
         measure(part.start, nodes, distances)
         distances[np.isin(np.arange(part.start, part.stop), rows.blank)] = 0
         excess = distances - distances.min(axis=1, keepdims=True)
-        softness_or_least = max(softness, np.finfo(float).tiny)
-        exponents = np.minimum(excess, 80 * softness_or_least) / -softness_or_least
+        exponents = np.minimum(excess, 80 * softness) / -softness
         weights = np.exp(exponents.astype(np.float32)) * (exponents > -80)
-        out[part] = weights @ wide_codebook / weights.sum(axis=1, keepdims=True, dtype=np.float64)
+        sums = (weights[:, None] @ wide_codebook)[:, 0]  # row by row, so others change no bit
+        out[part] = sums / weights.sum(axis=1, keepdims=True, dtype=np.float64)
 
     with serial_blas():
         rows.in_chunks(task, len(codebook))
@@ -84,7 +82,7 @@ def fill_gaps(
         return out
     given = out[incomplete]
     rows = make_rows(given, metric, workers, has_gaps=True)
-    estimates = soft_nodes(rows, codebook, 2 * error if metric.is_unit else error**2)
+    estimates = soft_nodes(rows, codebook, _SOFTNESS * (2 * error if metric.is_unit else error**2))
     if metric.is_unit:
         estimates = _in_units_of(given, estimates, metric, workers)
     out[incomplete] = np.where(np.isnan(given), estimates, given)

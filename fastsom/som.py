@@ -18,6 +18,7 @@ from fastsom.grid import NEIGHBORHOODS, Grid
 from fastsom.large import LargeRows, loaded, open_rows, open_weights
 from fastsom.large.checkpoint import Checkpoint
 from fastsom.large.rows import LazyLabels, count_wins
+from fastsom.limits import check_codebook_size
 from fastsom.parallel import Workers, serial_blas
 from fastsom.readout import place
 from fastsom.rows import Metric
@@ -32,7 +33,6 @@ from fastsom.training.stream import Stream
 from fastsom.training.summary import Summary
 from fastsom.validation import (
     check_codebook,
-    check_codebook_size,
     check_grid,
     check_values,
     check_weights,
@@ -332,7 +332,8 @@ default="pca"
             dtype, stream = nodes.rows.dtype, Stream(0.0, np.zeros(len(grid)))
         entry = stream.train(nodes, weights, vars(self), grid, rng)
         history = {name: np.append(past[name], entry[name]) for name in Run.HISTORY}
-        codebook = nodes.codebook(dtype)
+        with np.errstate(over="ignore"):
+            codebook = nodes.codebook(dtype)
         check_values(codebook, f"The map's {dtype} codebook, after this chunk,", nodes.rows.workers)
         learned = _learned(codebook, grid, nodes.rows.metric, history)
         state = {"labels_": nodes.rows.winners(codebook), "_stream": vars(stream)}
@@ -412,7 +413,7 @@ default="pca"
             if metric.missing_param:
                 rows.metric = metric.with_scale_of(data.filled(data.sample), data.sample_weights)
             grid = grid or auto_grid(data)
-            check_codebook_size(grid, rows.n_features)
+            check_codebook_size(len(grid), rows.n_features)
             nodes = make_nodes(rows, len(grid), self.algorithm)
             if isinstance(self.init, str):
                 write_start(self.init, data, grid, self.init_scale, rng, nodes.values)

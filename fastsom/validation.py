@@ -11,7 +11,7 @@ from sklearn.base import BaseEstimator
 from sklearn.utils.validation import _check_sample_weight, check_array, validate_data
 
 from fastsom.grid import Grid
-from fastsom.limits import MAX_MAGNITUDE, MAX_ROWS, check_table_size, largest_value
+from fastsom.limits import MAX_MAGNITUDE, MAX_ROWS, largest_value
 from fastsom.parallel import Workers
 from fastsom.rows import Rows
 
@@ -160,11 +160,6 @@ def check_grid(grid: Any) -> Grid:
     if np.ndim(grid) != 1 or len(grid) != 2:
         raise ValueError(f"grid must be a pair (rows, cols) or a Grid, got {grid!r}.")
     return Grid(*grid)
-
-
-def check_codebook_size(grid: Grid, n_features: int) -> None:
-    """Refuse a codebook that is past the limit."""
-    check_table_size("codebook", len(grid), n_features, "Use a smaller grid or fewer features.")
 
 
 def check_codebook(

@@ -14,7 +14,7 @@ from fastsom.rows.metric import Metric
 Measure = Callable[[int, np.ndarray, np.ndarray], object]
 Result = TypeVar("Result")
 
-_CHUNK_PAIRS = 2**15  # a chunk's distances stay in the cache
+_CHUNK_COST = 5e5  # rough nanoseconds; so few distances stay in the cache
 
 
 class Rows(ABC):
@@ -168,18 +168,19 @@ class Rows(ABC):
     def in_chunks(
         self, task: Callable[[slice], object], n_pairs: int, n_rows: int | None = None
     ) -> None:
-        """Share out a `task` that measures `n_pairs` nodes for each row of a slice of `n_rows`."""
-        size = max(1, _CHUNK_PAIRS // max(n_pairs, 1))
+        """Share out a `task` that measures `n_pairs` nodes for each row of a slice of `n_rows`.
+
+        The slices do not depend on the thread count.
+        """
+        n_rows = len(self) if n_rows is None else n_rows
+        row_cost = max(n_pairs, 1) * (10 + 0.15 * self._values_per_row)
+        size = max(1, int(_CHUNK_COST / row_cost))
 
         def run(start: int, stop: int) -> None:
-            for first in range(start, stop, size):
-                task(slice(first, min(first + size, stop)))
+            for first in range(start * size, stop * size, size):
+                task(slice(first, min(first + size, n_rows)))
 
-        self.workers.run(
-            run,
-            len(self) if n_rows is None else n_rows,
-            n_pairs * (10 + 0.15 * self._values_per_row),
-        )
+        self.workers.run(run, -(-n_rows // size), min(size, n_rows) * row_cost)
 
     @property
     def _values_per_row(self) -> float:

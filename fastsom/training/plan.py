@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from fastsom.grid import Grid, Neighborhood
+from fastsom.limits import check_codebook_size
 from fastsom.parallel import Workers
 from fastsom.training.schedules import evaluate
 from fastsom.training.summary import Summary
@@ -52,6 +53,7 @@ class Plan:
 def auto_grid(data: Summary) -> Grid:
     """Return about 5 sqrt(n) nodes, with sides like the two leading spreads but at most 2:1."""
     n_nodes = min(5 * math.sqrt(data.n_samples), _MOST_AUTO_NODES)
+    check_codebook_size(round(n_nodes), data.n_features)
     first, second = np.append(data.axis_spreads, 0)[:2]
     ratio = first / max(second, first / 2) if first > 0 else 1
     rows = round(math.sqrt(n_nodes / ratio))
