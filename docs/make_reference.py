@@ -39,9 +39,10 @@ def _sections() -> Iterator[str]:
                 is_ours = owner.__module__.startswith("fastsom") and not attribute.startswith(
                     ("_", "set_")
                 )
-                if is_ours and (owner, attribute) not in seen:
+                member = getattr(public, attribute, None)
+                if is_ours and member is not None and (owner, attribute) not in seen:
                     seen.add((owner, attribute))
-                    yield from _entry("####", f"{name}.{attribute}", getattr(public, attribute))
+                    yield from _entry("####", f"{name}.{attribute}", member)
 
 
 def render() -> str:

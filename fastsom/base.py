@@ -18,7 +18,7 @@ from fastsom.parallel import Workers
 from fastsom.readout import fill_gaps, nearest_with_distances
 from fastsom.rows import Metric, Rows, make_rows
 from fastsom.storage import SaveMixin
-from fastsom.validation import NO_USABLE_ROW, check_rows
+from fastsom.validation import NO_USABLE_ROW, check_rows, framed_like
 
 
 class FittedMap(SaveMixin, BaseEstimator):
@@ -218,8 +218,8 @@ class FittedMap(SaveMixin, BaseEstimator):
         Returns
         -------
         ndarray, shape (n_samples, n_features)
-            Sparse input has no missing values, and comes back as a CSR array. For a large file
-            this is a memory map of a temporary file.
+            A frame comes back as a frame of floats. Sparse input has no missing values, and comes
+            back as a CSR array. For a large file this is a memory map of a temporary file.
         """
         check_is_fitted(self)
         metric, workers = self._fitted_metric, Workers(self.n_jobs)
@@ -229,9 +229,8 @@ class FittedMap(SaveMixin, BaseEstimator):
             task = partial(fill_gaps, self.codebook_.copy(), metric, self._typical_error(X))
             return rows.per_value(lambda rows: task(rows.values, rows.workers))
         values, has_gaps = check_rows(self, X, workers, reset=False)
-        if not has_gaps:
-            return values.copy()
-        return fill_gaps(self.codebook_, metric, self._typical_error(X), values, workers)
+        error = self._typical_error(X) if has_gaps else 0.0
+        return framed_like(X, fill_gaps(self.codebook_, metric, error, values, workers))
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "codebook_")

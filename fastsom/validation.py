@@ -183,3 +183,18 @@ def check_codebook(
     nodes = np.array(nodes, order="C")
     check_values(nodes, name, Workers(1))
     return nodes
+
+
+def is_label(value: Any) -> bool:
+    """NaN does not equal itself, and pandas' NA does not say."""
+    is_itself = value == value
+    return value is not None and isinstance(is_itself, bool | np.bool_) and bool(is_itself)
+
+
+def framed_like(X: Any, values: Any) -> Any:
+    """Return `values` under the index and columns of `X`, if that is a frame."""
+    if narwhals.dependencies.is_pandas_dataframe(X):
+        return type(X)(values, X.index, X.columns)
+    if narwhals.dependencies.is_polars_dataframe(X):
+        return type(X)(values, X.columns, orient="row")
+    return values

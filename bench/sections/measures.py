@@ -38,7 +38,6 @@ def neighbors() -> Iterator[Row]:
     runs = [
         (Case("digits", 15), {}, 0.43),
         (Case("termdoc", 50), words, 0.28),
-        (Case("termdoc", 50), words | {"sigma": (8, 0.4)}, 0.28),
     ]
     for case, params, target in runs:
         X, som = case.load(), SOM((case.side, case.side), random_state=0, **params)

@@ -14,7 +14,7 @@ from fastsom.grid import Grid, Neighborhood
 from fastsom.grid.neighborhood import Separation
 from fastsom.neighbors import Space
 from fastsom.parallel import Workers
-from fastsom.validation import check_weights
+from fastsom.validation import check_weights, is_label
 
 _LEAST_DISTANCE = 1e-12  # of the farthest node's, so that equal nodes have a logarithm
 
@@ -43,7 +43,7 @@ def distortion(
     """
     if not isinstance(sigma, Real) or not 0 < sigma < math.inf:
         raise ValueError(f"sigma must be a positive number, got {sigma!r}.")
-    rows = som._rows(X)
+    rows = _fitted(som)._rows(X)
     weights, winners = check_weights(sample_weight, rows), rows.winners(som.codebook_)
     around, pulls = _gaussian_table(som.grid_, float(sigma))
     measure, totals = rows.measurer(som.codebook_), np.empty(len(rows))
@@ -75,7 +75,7 @@ def topographic_product(som: FittedMap) -> float:
         0 if the orders agree. Below 0, the grid has too few dimensions for the data and folds;
         above 0, it has too many.
     """
-    check_is_fitted(som)
+    _fitted(som)
     grid, nodes = som.grid_, Space(som.codebook_, som._fitted_metric, Workers(som.n_jobs))
     if len(grid) == 1:
         return 0.0
@@ -115,14 +115,19 @@ def purity(som: FittedMap, X: ArrayLike, labels: ArrayLike) -> float:
     float
         Up to 1. It rises with the number of nodes, so compare maps of one size.
     """
-    rows, classes = som._rows(X), np.asarray(labels)
+    rows, classes = _fitted(som)._rows(X), np.asarray(labels, object)
     if classes.shape != (len(rows),):
         raise ValueError(
             f"labels must have one entry for each of the {len(rows)} rows, got {classes.shape}."
         )
     check_weights(None, rows)  # refuses X if no row has a winner
-    winners = rows.winners(som.codebook_)[rows.placeable]
-    counts = contingency_matrix(classes[rows.placeable], winners, sparse=True)
+    counted = rows.placeable[[is_label(label) for label in classes[rows.placeable]]]
+    if len(counted) == 0:
+        raise ValueError("No row that has a winner has a label. Label some rows.")
+    numbers: dict[object, int] = {}
+    classes = np.array([numbers.setdefault(label, len(numbers)) for label in classes[counted]])
+    winners = rows.winners(som.codebook_)[counted]
+    counts = contingency_matrix(classes, winners, sparse=True)
     return float(counts.max(axis=0).sum() / len(winners))
 
 
@@ -139,7 +144,7 @@ def rows_per_node(som: FittedMap, X: ArrayLike) -> list[np.ndarray]:
     list of ndarray of int, of length n_nodes
         Positions in `X`.
     """
-    distances, winners = (column.ravel() for column in som.kneighbors(X, 1))
+    distances, winners = (column.ravel() for column in _fitted(som).kneighbors(X, 1))
     order = np.lexsort((distances, winners))
     return np.split(order, np.searchsorted(winners[order], np.arange(len(som.grid_))))[1:]
 
@@ -161,7 +166,7 @@ def top_features(som: FittedMap, n_features: int = 5, *, standardize: bool = Tru
     ndarray of int, shape (n_nodes, n_features)
         Columns of the data, highest first: an index into any array of feature names.
     """
-    check_is_fitted(som)
+    _fitted(som)
     if not isinstance(n_features, Integral) or n_features < 1:
         raise ValueError(f"n_features must be an integer of 1 or more, got {n_features!r}.")
     codebook, count = som.codebook_, min(int(n_features), som.codebook_.shape[1])
@@ -174,6 +179,16 @@ def top_features(som: FittedMap, n_features: int = 5, *, standardize: bool = Tru
         best = np.flatnonzero(shortfall <= np.partition(shortfall, count - 1)[count - 1])
         top[:] = best[np.argsort(shortfall[best], kind="stable")[:count]]
     return out
+
+
+def _fitted(som: FittedMap) -> FittedMap:
+    if not isinstance(som, FittedMap):
+        raise TypeError(
+            f"Expected a fastsom map, got {type(som).__name__}. For a Pipeline, pass "
+            "pipeline[-1] and pipeline[:-1].transform(X)."
+        )
+    check_is_fitted(som)
+    return som
 
 
 def _squared_steps(grid: Grid, origins: np.ndarray, nodes: np.ndarray) -> list[np.ndarray]:

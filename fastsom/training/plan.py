@@ -19,6 +19,7 @@ _STEPS_PER_NODE = 500
 _MINIBATCH_UPDATES = 32
 _WIDE_FEATURES = 1000
 _WIDE_ROWS_PER_FEATURE = 10
+_LAST_SIGMA_LEAVING_OUT = 0.4  # rows cannot pin their own nodes, so the map may sharpen further
 _LAST_SIGMA = {"gaussian": 0.6, "bubble": 1.0, "triangle": 1.45, "epanechnikov": 1.25}
 
 # Few epochs over many rows are cut into stages, each with its own sigma and learning rate.
@@ -78,11 +79,12 @@ def make_plan(params: Mapping[str, Any], grid: Grid, data: Summary) -> Plan:
         n_stages = max(1, min(most, -(-_LEAST_STAGES // max(n_epochs, 1))))
     progress = np.linspace(0, 1, n_epochs * n_stages).reshape(n_epochs, n_stages)
     plan = _plan_at(params, grid, progress, batch_size)
+    if _leaves_one_out(params["leave_one_out"], plan, data):
+        plan = _plan_at(params, grid, progress, batch_size, leave_one_out=True)
     return replace(
         plan,
         n_dealt=n_dealt if params["shuffle"] else 1,
         least_shift=params["tol"] and params["tol"] * data.spread,
-        leave_one_out=_leaves_one_out(params["leave_one_out"], plan, data),
     )
 
 
@@ -102,13 +104,17 @@ def stream_plan(
     return replace(plan, inertia=spread(hits[:, None].copy(), workers).ravel())
 
 
-def _plan_at(params: Mapping[str, Any], grid: Grid, progress: np.ndarray, batch_size: int) -> Plan:
+def _plan_at(
+    params: Mapping[str, Any],
+    grid: Grid,
+    progress: np.ndarray,
+    batch_size: int,
+    leave_one_out: bool = False,
+) -> Plan:
     algorithm, schedule = params["algorithm"], params["schedule"]
     neighborhood = Neighborhood(params["neighborhood"], params["max_width"], params["ring_decay"])
     sigma, rate = params["sigma"], params["learning_rate"]
-    if _is_auto(sigma):
-        last = _LAST_SIGMA.get(params["neighborhood"], 1.0)
-        sigma = (max(grid._topology.side * _first_sigma_share(params, grid), last), last)
+    sigma = _auto_sigma(params, grid, leave_one_out) if _is_auto(sigma) else sigma
     rate = _auto_rate(algorithm, batch_size / len(grid)) if _is_auto(rate) else rate
     sigmas = evaluate("sigma", sigma, schedule, progress.ravel(), np.inf) * neighborhood.has_sigma
     most_rate = np.inf if algorithm == "minibatch" else 1
@@ -123,6 +129,7 @@ def _plan_at(params: Mapping[str, Any], grid: Grid, progress: np.ndarray, batch_
         adjust_ratio=params["adjust_ratio"],
         batch_size=batch_size,
         shuffle=params["shuffle"],
+        leave_one_out=leave_one_out,
     )
 
 
@@ -147,12 +154,16 @@ def _is_auto(setting: Any) -> bool:
     return isinstance(setting, str)
 
 
-def _first_sigma_share(params: Mapping[str, Any], grid: Grid) -> float:
-    """Return the first sigma over the side. Single steps are better spent refining a sheet."""
+def _auto_sigma(params: Mapping[str, Any], grid: Grid, leave_one_out: bool) -> tuple[float, float]:
+    """Start at half the side, unless the steps are better spent refining an ordered sheet."""
+    side, last = grid._topology.side, _LAST_SIGMA.get(params["neighborhood"], 1.0)
+    if params["neighborhood"] != "gaussian":
+        return max(side / 2, last), last
+    last = _LAST_SIGMA_LEAVING_OUT if leave_one_out else last
     is_sheet = isinstance(params["init"], str) and params["init"] == "pca"
     is_ordered = is_sheet and grid.wrap is None and min(grid.shape or [1]) > 1
-    is_gaussian = params["neighborhood"] == "gaussian"
-    return 1 / 6 if params["algorithm"] == "stochastic" and is_ordered and is_gaussian else 1 / 2
+    refines = is_ordered and (leave_one_out or params["algorithm"] == "stochastic")
+    return max(side / (6 if refines else 2), last), last
 
 
 def _auto_rate(algorithm: str, batch_rows_per_node: float) -> float | tuple[float, float]:

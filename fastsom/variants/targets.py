@@ -7,7 +7,7 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_array, column_or_1d
 
 from fastsom.parallel import Workers
-from fastsom.validation import check_values
+from fastsom.validation import check_values, is_label
 
 
 def check_labels(y: Any, unlabeled: Any) -> tuple[np.ndarray, np.ndarray]:
@@ -17,7 +17,7 @@ def check_labels(y: Any, unlabeled: Any) -> tuple[np.ndarray, np.ndarray]:
     # From a list, NumPy would make a NaN among strings into a string.
     labels = column_or_1d(np.array(y, object) if isinstance(y, list | tuple) else y, warn=True)
     if labels.dtype == object:
-        is_known = np.array([_is_label(label) for label in labels], bool)
+        is_known = np.array([is_label(label) for label in labels], bool)
     else:
         is_known = labels == labels
     is_known &= ~np.asarray(is_masked)
@@ -56,9 +56,3 @@ def check_outputs(y: Any) -> np.ndarray:
 def _require(y: Any) -> None:
     if y is None:
         raise ValueError("This estimator requires y to be passed, but the target y is None.")
-
-
-def _is_label(value: Any) -> bool:
-    """NaN does not equal itself, and pandas' NA does not say."""
-    is_itself = value == value
-    return value is not None and isinstance(is_itself, bool | np.bool_) and bool(is_itself)

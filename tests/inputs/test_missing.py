@@ -1,6 +1,8 @@
 """NaN means missing: in the search, in training, and for `impute`."""
 
 import numpy as np
+import pandas as pd
+import polars as pl
 import pytest
 from numpy.testing import assert_array_equal
 from sklearn.impute import KNNImputer
@@ -223,3 +225,15 @@ def test_gaps_in_whole_blocks_of_columns_barely_harm_the_map(algorithm):
     hidden = X + with_holes(np.zeros((800, 4)), 0.1).repeat(6, axis=1)
     som = SOM((8, 8), algorithm=algorithm, random_state=0)
     assert som.fit(hidden).quantization_error(X) < 1.05 * som.fit(X).quantization_error(X)
+
+
+@pytest.mark.parametrize("library", [pd, pl])
+@pytest.mark.parametrize("share", [0, 0.2])
+def test_impute_keeps_a_frames_names(library, share):
+    X = with_holes(low_rank(30, 2), share)
+    frame = library.DataFrame({"length": X[:, 0], "width": X[:, 1]})
+    frame = frame.set_axis(range(100, 130)) if library is pd else frame
+    filled = SOM((3, 3)).fit(frame).impute(frame)
+    assert (type(filled), list(filled.columns)) == (type(frame), ["length", "width"])
+    assert library is pl or filled.index.equals(frame.index)
+    assert_array_equal(filled.to_numpy(), SOM((3, 3)).fit(X).impute(X))

@@ -1,10 +1,12 @@
 """The measures of a map, against their definitions."""
 
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_array_equal
 from scipy import sparse
 from sklearn.exceptions import NotFittedError
+from sklearn.pipeline import make_pipeline
 
 from fastsom import SOM, Grid, metrics
 from tests import naive
@@ -75,3 +77,20 @@ def test_bad_input_is_named():
         metrics.top_features(LINE, 0)
     with pytest.raises(NotFittedError):
         metrics.topographic_product(SOM())
+
+
+@pytest.mark.parametrize("unknown", [None, np.nan, pd.NA])
+def test_purity_leaves_out_rows_without_a_label(unknown):
+    som = SOM.from_codebook([[0.0], [9.0]], (1, 2))
+    assert metrics.purity(som, [[0]] * 4 + [[9]], ["a", unknown, unknown, "b", "b"]) == 2 / 3
+    with pytest.raises(ValueError, match="has a label"):
+        metrics.purity(som, [[0]], [unknown])
+
+
+@pytest.mark.parametrize(
+    "measure", [metrics.distortion, metrics.rows_per_node, metrics.top_features]
+)
+def test_a_pipeline_is_refused_with_the_remedy(measure):
+    X = normal(20, 2)
+    with pytest.raises(TypeError, match=r"pipeline\[-1\]"):
+        measure(make_pipeline(SOM((2, 2))).fit(X), X)
