@@ -8,20 +8,27 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.utils.validation import check_array, check_is_fitted
 
+from fastsom.base import FittedMap
 from fastsom.grid import Grid
 
-Map = Any  # any estimator with the methods of `FittedMap`, and `transform`
+Map = Any  # any `FittedMap` with `transform`
 Feature = int | str
 
 
 def grid_of(som: Map) -> Grid:
     """Return the grid of a fitted map."""
+    if not isinstance(som, FittedMap):
+        raise TypeError(
+            f"som must be a fitted map, got {type(som).__name__}. Of a Pipeline, pass the last "
+            "step, pipeline[-1], and the rows that it sees, pipeline[:-1].transform(X)."
+        )
     check_is_fitted(som)
     return som.grid_
 
 
 def positions_of(som: Map, X: ArrayLike) -> np.ndarray:
     """Return the rows' positions as an array, whatever output the map is set to."""
+    grid_of(som)
     return np.asarray(som.transform(X), np.float64)
 
 
@@ -41,6 +48,17 @@ def one_each(values: Any, count: int, name: str, unit: str, dtype: Any = None) -
             f"{name} must have one entry for each of the {count} {unit}, got shape {vector.shape}."
         )
     return vector
+
+
+def node_values(values: Any, n_nodes: int) -> np.ndarray:
+    """Return a number for each node. A series that is indexed by node may lack some."""
+    nodes = np.asarray(getattr(values, "index", None))
+    is_indexed = nodes.dtype.kind in "iu" and len(np.unique(nodes)) == len(nodes) > 0
+    if not (is_indexed and nodes.min() >= -1 and nodes.max() < n_nodes):
+        return one_each(values, n_nodes, "values", "nodes", np.float64)
+    numbers = np.full(n_nodes + 1, np.nan)  # the last takes the winner -1
+    numbers[nodes] = one_each(values, len(nodes), "values", "nodes", np.float64)
+    return numbers[:-1]
 
 
 def check_names(names: Any, n_rows: int) -> np.ndarray:

@@ -156,12 +156,16 @@ def add_points(
     shading = palette.check_shading(labels, len(points))
     if isinstance(shading, np.ndarray):
         look.setdefault("cmap", palette.VALUES)
+        look.setdefault("plotnonfinite", True)
         dots = ax.scatter(points[:, 0], points[:, 1], c=shading, **look)
+        dots.set_cmap(dots.get_cmap().with_extremes(bad=FAINT))
         canvas.add_colorbar(ax, dots, str(getattr(labels, "name", None) or ""), aspect)
         return
     entries: dict[str, Any] = {}
     for code, (color, variant) in enumerate(shading.looks()):
         marks: dict[str, Any] = {"color": color, "marker": _MARKERS[variant]}
-        ax.scatter(*points[shading.codes == code].T, **marks | look)
+        is_unlabelled = shading.has_missing and code == len(shading.names) - 1
+        depth = {"zorder": look["zorder"] - 0.1 * is_unlabelled}
+        ax.scatter(*points[shading.codes == code].T, **marks | look | depth)
         entries[shading.names[code]] = Line2D([], [], linestyle="", markersize=5, **marks)
     canvas.add_legend(ax, entries)

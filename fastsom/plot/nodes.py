@@ -31,7 +31,8 @@ def values(
     ----------
     som : fitted map
     values : array-like, shape (n_nodes,)
-        NaN leaves a node pale grey.
+        NaN leaves a node pale grey. A pandas series that is indexed by node, such as
+        ``y.groupby(som.labels_).mean()``, is matched by its index.
     label : str or None, default=""
         The colour bar's label. None leaves the colour bar out.
     ax : Axes, optional
@@ -44,7 +45,7 @@ def values(
     Axes
     """
     grid = inputs.grid_of(som)
-    numbers = inputs.one_each(values, len(grid), "values", "nodes", np.float64)
+    numbers = inputs.node_values(values, len(grid))
     ax = canvas.map_axes(grid, ax)
     cells = canvas.add_cells(ax, grid, numbers, **{"cmap": palette.VALUES} | style)
     cells.set_cmap(cells.get_cmap().with_extremes(bad=BLANK))
@@ -96,6 +97,7 @@ def hits(som: Map, X: ArrayLike, *, ax: Axes | None = None, **style: Any) -> Axe
     -------
     Axes
     """
+    inputs.grid_of(som)
     counts = som.hits(X)
     defaults: dict[str, Any] = {"cmap": palette.COUNTS, "label": "rows won"}
     if "norm" not in style:
@@ -155,7 +157,8 @@ def classes(
     som : fitted map
     X : array-like, shape (n_samples, n_features)
     labels : array-like, shape (n_samples,)
-        At most 40 classes. After ten, colours return with a hatching.
+        At most 40 classes. After ten, colours return with a hatching. Rows without a label
+        colour only the nodes that win no others.
     shares : bool, default=False
         Whether to draw a pie of all classes in each node.
     ax : Axes, optional
@@ -169,7 +172,10 @@ def classes(
     counts = np.zeros((len(grid) + 1, len(found.names)))  # the last row takes the winner -1
     np.add.at(counts, (winners, found.codes), 1)
     counts, looks = counts[:-1], found.looks()
-    majority = np.where(counts.any(axis=1) & (not shares), counts.argmax(axis=1), -1)
+    votes = counts.copy()
+    if found.has_missing:
+        votes[:, -1] = 0.5  # less than any labelled row
+    majority = np.where(counts.any(axis=1) & (not shares), votes.argmax(axis=1), -1)
 
     ax = canvas.map_axes(grid, ax)
     canvas.add_cells(ax, grid, to_rgba_array([color for color, _ in looks] + [BLANK])[majority])
@@ -215,7 +221,7 @@ def borders(som: Map, node_labels: ArrayLike, *, ax: Axes | None = None, **style
     Axes
     """
     grid = inputs.grid_of(som)
-    groups = palette.distinct(inputs.one_each(node_labels, len(grid), "node_labels", "nodes"))[1]
+    groups = palette.classify(inputs.one_each(node_labels, len(grid), "node_labels", "nodes")).codes
     ax = backdrop(som, ax)
     segments: Any = geometry.border_segments(grid, groups)
     lines = LineCollection(segments, colors=INK, linewidths=1.4, capstyle="round", zorder=3)

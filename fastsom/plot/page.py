@@ -3,7 +3,6 @@
 import html
 from importlib.resources import files
 from os import PathLike
-from pathlib import Path
 from typing import Any
 
 from bokeh import models
@@ -13,6 +12,7 @@ from bokeh.resources import INLINE
 
 from fastsom.plot.panel import Panel
 from fastsom.plot.scene import Scene
+from fastsom.storage.atomic import replacing
 
 _SCRIPT = files(__package__).joinpath("names.js").read_text("utf-8")
 _HEADER_HEIGHT = 170
@@ -63,7 +63,8 @@ class Page:
         ----------
         path : str or path
         """
-        Path(path).write_text(self.to_html(), "utf-8")
+        with replacing(path) as file:
+            file.write(self.to_html().encode())
 
     def _repr_html_(self) -> str:
         style = f"width: 100%; height: {self._height}px; border: 0; background: white"

@@ -8,10 +8,13 @@ from numpy.typing import ArrayLike
 from scipy import sparse
 from sklearn.decomposition import PCA
 from sklearn.preprocessing import normalize
-from sklearn.utils.validation import check_array
 
+from fastsom.parallel import Workers
 from fastsom.plot import inputs
 from fastsom.plot.inputs import Feature, Map
+from fastsom.rows import Metric
+from fastsom.rows.layers import LAYERS, layers_of
+from fastsom.validation import check_rows
 
 _MAX_ROWS = 5000
 
@@ -57,23 +60,26 @@ class Plane:
 
 def _sample(X: ArrayLike, som: Map) -> Any:
     """Return some of the rows as the map sees them: at unit length, if only direction counts."""
-    rows = check_array(X, accept_sparse="csr", ensure_all_finite="allow-nan", input_name="X")
-    (n_rows, n_features), metric = rows.shape, getattr(som, "metric", None)
-    if n_features != som.codebook_.shape[1]:
-        raise ValueError(f"X has {n_features} features, but the map has {som.codebook_.shape[1]}.")
-    chosen = np.random.default_rng(0).choice(n_rows, min(n_rows, _MAX_ROWS), replace=False)
+    rows, metric = check_rows(som, X, Workers(som.n_jobs), reset=False)[0], som._fitted_metric
+    chosen = np.random.default_rng(0).choice(rows.shape[0], min(rows.shape[0], _MAX_ROWS), False)
     rows = rows[np.sort(chosen)].astype(np.float64)
-    if metric == "correlation":
+    if metric.name != LAYERS:
+        return _as_seen(rows, metric)
+    layers = layers_of(metric)
+    parts = [_as_seen(rows[:, layer.columns], layer.metric) for layer in layers]
+    order = np.argsort(np.concatenate([layer.columns for layer in layers]))
+    if sparse.issparse(rows):
+        return sparse.hstack(list(map(sparse.csr_array, parts)), format="csr")[:, order]
+    return np.hstack(parts)[:, order]
+
+
+def _as_seen(rows: Any, metric: Metric) -> Any:
+    if metric.name == "correlation":
         rows = np.ma.masked_invalid(rows.toarray() if sparse.issparse(rows) else rows)
         rows = (rows - rows.mean(axis=1, keepdims=True)).filled(0)
-    if metric in ("cosine", "correlation"):
-        return normalize(_filled(rows, np.zeros(n_features)))
-    return rows
+    return normalize(_filled(rows, np.zeros(rows.shape[1]))) if metric.is_unit else rows
 
 
 def _filled(rows: Any, typical: np.ndarray) -> Any:
     """Replace NaN by each feature's `typical` value."""
-    if not sparse.issparse(rows):
-        return np.where(np.isnan(rows), typical, rows)
-    rows.data = np.where(np.isnan(rows.data), typical[rows.indices], rows.data)
-    return rows
+    return rows if sparse.issparse(rows) else np.where(np.isnan(rows), typical, rows)

@@ -10,7 +10,6 @@ from matplotlib.collections import LineCollection
 from matplotlib.ticker import MaxNLocator
 from numpy.typing import ArrayLike
 from sklearn.base import clone
-from sklearn.utils.validation import check_is_fitted
 
 from fastsom.grid import Grid
 from fastsom.plot import canvas, geometry, inputs
@@ -158,7 +157,7 @@ def history(som: Map, *, axes: Any = None) -> np.ndarray:
     -------
     ndarray of Axes
     """
-    check_is_fitted(som)
+    inputs.grid_of(som)
     axes = canvas.panels(axes, len(som.history_), (2.6, 2.3))
     for ax, (name, series) in zip(axes, som.history_.items(), strict=True):
         ax.plot(np.arange(1, len(series) + 1), series, ".-", color=ACCENT, markersize=4)

@@ -3,11 +3,15 @@
 import numpy as np
 import pandas as pd
 import pytest
+from matplotlib.colors import to_rgb
 from numpy.testing import assert_allclose
 from scipy import sparse
+from sklearn.pipeline import make_pipeline
 
-from fastsom import SOM, plot
+from fastsom import SOM, Grid, LayeredSOM, plot
 from fastsom.base import FittedMap
+from fastsom.plot import palette
+from tests.plot.cases import colors_at, flat_map, legend_texts
 
 X = np.random.default_rng(0).random((60, 4))
 X[X < 0.3] = 0
@@ -69,3 +73,72 @@ def test_snapshots_and_the_page_take_sparse_and_incomplete_rows(rows, metric):
         assert len(seen.get_xydata()) == len(expected.get_xydata())
     items = plot.interactive(som, rows).layout.select_one({"name": "items"}).data_source.data
     assert_allclose(items["x"], som.transform(rows)[som.labels_ >= 0, 0])
+
+
+@pytest.mark.parametrize(
+    "picture", [*PICTURES.values(), plot.path, plot.interactive, lambda som, _: plot.history(som)]
+)
+def test_a_pipeline_is_refused_with_the_remedy(picture):
+    with pytest.raises(TypeError, match=r"pipeline\[-1\]"):
+        picture(make_pipeline(SOM((2, 2))).fit(X), X)
+
+
+@each_picture
+def test_columns_in_another_order_are_refused(picture):
+    frame = pd.DataFrame(X, columns=list("abcd"))
+    with pytest.raises(ValueError, match="same order"):
+        picture(SOM((2, 2)).fit(frame), frame[list("dcba")])
+
+
+@pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
+def test_the_mesh_scales_rows_by_the_fitted_metric_of_each_layer(form):
+    rows = X + 1
+    som = SOM((2, 2), metric="cosine").fit(rows).set_params(metric="euclidean")
+    seen = plot.mesh(som, form(rows), features=[0, 3]).lines[0].get_xydata()
+    assert_allclose(seen, rows[:, [0, 3]] / np.linalg.norm(rows, axis=1, keepdims=True))
+
+    som = LayeredSOM((2, 2), layers={"a": [3, 1], "b": [0, 2]}, layer_metrics={"a": "cosine"})
+    seen = plot.mesh(som.fit(rows), form(rows), features=[0, 3]).lines[0].get_xydata()
+    assert_allclose(seen.T, [rows[:, 0], rows[:, 3] / np.hypot(rows[:, 1], rows[:, 3])])
+
+
+@pytest.mark.parametrize(
+    ("labels", "names"),
+    [
+        (["b", np.nan, None, "a", np.nan], ["a", "b"]),
+        (pd.Series(["b", None, None, "a", None], dtype="string"), ["a", "b"]),
+        (np.array([10, None, pd.NA, 2, None]), ["2", "10"]),
+        (np.array([10, np.nan, np.nan, 2, np.nan]), ["2.0", "10.0"]),
+        (pd.Categorical(["high", None, None, "low", None], ["low", "high"]), ["low", "high"]),
+    ],
+)
+def test_labels_keep_their_order_and_missing_ones_outvote_none(labels, names):
+    som, rows = flat_map(Grid(1, 3)), np.array([[0, 0], [0, 0], [0, 0], [1, 0], [2, 0]])
+    assert legend_texts(plot.rows(som, rows, labels)) == [*names, "no label"]
+    ax = plot.classes(som, rows, labels)
+    expected = [to_rgb(color) for color in ("#e69f00", "#0072b2", palette.FAINT)]
+    assert_allclose(colors_at(ax, som.grid_.positions), expected, atol=0.01)
+
+
+def test_a_row_whose_number_is_missing_is_drawn_grey():
+    points = np.array([[0, 0], [1, 1], [2, 2]])
+    ax = plot.scatter(points, [0.5, np.nan, 2], s=200)
+    assert_allclose(colors_at(ax, points[1:2]), [to_rgb(palette.FAINT)], atol=0.01)
+
+
+@pytest.mark.parametrize(
+    ("winners", "counts"),
+    [([2, 2, 2, 1, 1, 0], [1, 2, 3]), ([2, 2, -1, -1, -1, 0], [1, np.nan, 2])],
+)
+def test_a_series_is_matched_to_the_nodes_by_its_index(winners, counts):
+    ax = plot.values(flat_map(Grid(1, 3)), pd.Series(winners).value_counts())
+    assert_allclose(np.ma.filled(ax.collections[0].get_array(), np.nan), counts)
+
+
+def test_a_failed_write_keeps_the_old_page(tmp_path, monkeypatch):
+    page, path = plot.interactive_scatter(X[:, :2]), tmp_path / "page.html"
+    path.write_text("old")
+    monkeypatch.setattr(page, "to_html", lambda: "\ud800")  # cannot be encoded
+    with pytest.raises(UnicodeError):
+        page.save(path)
+    assert path.read_text() == "old"

@@ -34,7 +34,7 @@ def test_rows_are_at_their_positions_and_in_view(grid):
 def test_numbers_get_a_colour_bar_and_mixed_labels_a_legend():
     points = np.arange(6.0).reshape(3, 2)
     assert plot.scatter(points, [0.5, 1, 2]).child_axes[0].get_ylim() == (0.5, 2)
-    assert legend_texts(plot.scatter(points, ["a", None, 1])) == ["1", "None", "a"]
+    assert legend_texts(plot.scatter(points, ["a", None, 1])) == ["1", "a", "no label"]
 
 
 def test_names_never_overlap_and_zooming_shows_more():

@@ -37,13 +37,14 @@ def test_the_principal_plane_keeps_flat_data_as_it_is(form):
     assert_allclose(pdist(seen), pdist(np.vstack([rows, som.codebook_])), atol=1e-6)
 
 
-@pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
-def test_missing_values_do_not_hide_rows_from_the_plane(form):
+def test_missing_values_do_not_hide_rows_from_the_plane():
     rows = np.random.default_rng(0).random((20, 3))
     rows[::3, 1] = np.nan
-    given = form(rows.copy())
+    given = rows.copy()
     assert np.isfinite(rows_and_nodes(plot.mesh(random_map(Grid(2, 2)), given))[0]).all()
-    assert_array_equal(given.toarray() if sparse.issparse(given) else given, rows)
+    assert_array_equal(given, rows)
+    with pytest.raises(ValueError, match="Only dense X may have missing values"):
+        plot.mesh(random_map(Grid(2, 2)), sparse.csr_array(rows))
 
 
 def test_cosine_rows_are_scaled_like_the_nodes():
