@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import sparse
 from sklearn.base import ClassifierMixin, MultiOutputMixin, RegressorMixin
+from sklearn.metrics import r2_score
 from sklearn.utils._param_validation import Interval
 from sklearn.utils.validation import _check_sample_weight, check_consistent_length
 
@@ -308,6 +309,32 @@ class SOMRegressor(MultiOutputMixin, RegressorMixin, _Supervised):
             A row that has no winner gets the mean of all training rows.
         """
         return self._answers(X, "node_targets_")
+
+    def score(self, X: ArrayLike, y: Any = None, sample_weight: ArrayLike | None = None) -> float:
+        """Return R² on the known targets, averaged over the outputs that have any.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix, shape (n_samples, n_features)
+        y : array-like, shape (n_samples,) or (n_samples, n_outputs)
+        sample_weight : array-like, shape (n_samples,), optional
+
+        Returns
+        -------
+        float
+        """
+        predicted, given = (it.reshape(len(it), -1) for it in (self.predict(X), check_outputs(y)))
+        if given.shape != predicted.shape:
+            raise ValueError(f"y must have shape {predicted.shape}, got {given.shape}.")
+        weights = _check_sample_weight(sample_weight, predicted)
+        scores = [
+            r2_score(truth[known], guess[known], sample_weight=weights[known])
+            for truth, guess, known in zip(given.T, predicted.T, ~np.isnan(given.T), strict=True)
+            if known.any()
+        ]
+        if not scores:
+            raise ValueError("y is missing (NaN or None) in every row, so nothing can be scored.")
+        return float(np.mean(scores))
 
     def _learn(self, rows: Rows, y: Any, weights: np.ndarray | None, relay: Relay) -> State:
         outputs = check_outputs(y)

@@ -14,8 +14,9 @@ def check_labels(y: Any, unlabeled: Any) -> tuple[np.ndarray, np.ndarray]:
     """Return the known labels, and which rows have one."""
     _require(y)
     is_masked = np.ma.getmaskarray(y).ravel() if np.ma.isMaskedArray(y) else False
-    # From a list, NumPy would make a NaN among strings into a string.
-    labels = column_or_1d(np.array(y, object) if isinstance(y, list | tuple) else y, warn=True)
+    # NumPy would make a NaN in a list of strings a string, and pandas' nullable integers floats.
+    is_mixed = isinstance(y, list | tuple) or hasattr(getattr(y, "dtype", None), "na_value")
+    labels = column_or_1d(np.array(y, object) if is_mixed else y, warn=True)
     if labels.dtype == object:
         is_known = np.array([is_label(label) for label in labels], bool)
     else:

@@ -6,6 +6,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from sklearn.datasets import load_digits
+from sklearn.metrics import r2_score
 from sklearn.model_selection import StratifiedKFold, cross_val_score
 
 from fastsom import SOM, SOMClassifier, SOMRegressor
@@ -138,3 +139,25 @@ def test_a_constant_target(form):
 def test_refusals(kind, y, message):
     with pytest.raises(ValueError, match=message):
         kind().fit(X, y)
+
+
+@pytest.mark.parametrize(
+    ("dtype", "classes"), [("Int64", [1, 2**53 + 1]), ("boolean", [False, True])]
+)
+def test_nullable_labels_keep_their_type(dtype, classes):
+    labels = pd.Series([classes[0], None, classes[1]], dtype=dtype)
+    model = SOMClassifier((1, 2)).fit([[0.0], [0.1], [5.0]], labels)
+    assert repr(model.predict([[0.0], [5.0]]).tolist()) == repr(classes)
+
+
+def test_the_regressors_score_passes_over_unknown_targets():
+    rows = np.random.default_rng(0).random((60, 2))
+    model, weights, holed = SOMRegressor((3, 3)).fit(rows, rows), 1 + rows[:, 0], rows.copy()
+    predicted = model.predict(rows)
+    assert model.score(rows, rows) == pytest.approx(r2_score(rows, predicted))
+    holed[:20, 0] = holed[20:, 1] = np.nan
+    first = r2_score(rows[20:, 0], predicted[20:, 0], sample_weight=weights[20:])
+    second = r2_score(rows[:20, 1], predicted[:20, 1], sample_weight=weights[:20])
+    assert model.score(rows, holed, weights) == pytest.approx((first + second) / 2)
+    with pytest.raises(ValueError, match="nothing can be scored"):
+        model.score(rows, rows * np.nan)
