@@ -8,7 +8,7 @@ from scipy import sparse
 
 import fastsom
 from bench.harness import Case
-from fastsom import SOM, Grid
+from fastsom import SOM, Grid, io
 
 SIZES = {"small": (Case("fashion50", 10), 2_000), "large": (Case("fashion50", 50), 60_000)}
 
@@ -30,7 +30,14 @@ MAP_CALLS = {
     "impute": lambda b: b.som.impute(b.holed),
     "save": lambda b: b.som.save(b.path),
     "load": lambda b: fastsom.load(b.path),
+    "write_cod": lambda b: io.write_cod(b.som, b.path),
+    "read_cod": lambda b: io.read_cod(b.path),
+    "write_wts": lambda b: io.write_wts(b.som, b.path),
+    "read_wts": lambda b: io.read_wts(b.path),
+    "fit_file": lambda b: b.case.som().fit(np.load(b.path.with_suffix(".npy"), mmap_mode="r")),
+    "fit_checkpoint": lambda b: (b.case.som().fit(b.X, checkpoint=b.path), b.path.unlink()),
 }
+WRITERS = {"load": "save", "read_cod": "write_cod", "read_wts": "write_wts"}
 
 # Each call makes its own grid, because a grid remembers what it has worked out.
 GRID_CALLS = {
@@ -90,8 +97,10 @@ class Map:
         self.path = Path(self.folder.name, "map")
         if call == "impute":
             self.holed = np.where(rng.random(self.X.shape, np.float32) < 0.1, np.nan, self.X)
-        if call == "load":
-            self.som.save(self.path)
+        if call in WRITERS:
+            MAP_CALLS[WRITERS[call]](self)
+        if call == "fit_file":
+            np.save(self.path, self.X)
 
     def teardown(self, *_: object) -> None:
         self.folder.cleanup()

@@ -390,6 +390,8 @@ default="pca"
         )
 
     def _check_params(self) -> Metric:
+        if isinstance(self.grid, Real):  # say what to pass, rather than list types
+            check_grid(self.grid)
         self._validate_params()
         if self.algorithm == "stochastic" and self.batch_size is not None:
             raise ValueError(

@@ -78,6 +78,8 @@ def make_plan(params: Mapping[str, Any], grid: Grid, data: Summary) -> Plan:
         most = (data.n_active + n_dealt - 1) // stage_rows
         n_stages = max(1, min(most, -(-_LEAST_STAGES // max(n_epochs, 1))))
     progress = np.linspace(0, 1, n_epochs * n_stages).reshape(n_epochs, n_stages)
+    if progress.size == 1 and _is_auto(params["sigma"]):  # a wide sigma would only shrink the map
+        params = {**params, "sigma": _auto_sigma(params, grid, leave_one_out=False)[1]}
     plan = _plan_at(params, grid, progress, batch_size)
     if _leaves_one_out(params["leave_one_out"], plan, data):
         plan = _plan_at(params, grid, progress, batch_size, leave_one_out=True)

@@ -150,7 +150,7 @@ def test_a_metric_is_never_guessed(path):
         (read_cod, COD.replace("0.5", "x"), "Line 4 has 'x'"),
         (read_cod, COD.replace("0.5", "1_2"), "Line 4 has '1_2'"),
         (read_cod, "1 rect 1000000 1000000 bubble\n", "past the limit"),
-        (read_cod, "100 rect 4000 4000 bubble\n", "ends where node 1 of"),
+        (read_cod, "500 rect 2000 2000 bubble\n", "ends where node 1 of"),
         (read_wts, COD, "Line 2 should be a header"),
         (read_wts, "%2 2\n%0\n", "Line 2 should be a header"),
         (read_wts, "%2 2\n%99999999999\n", "past the limit"),

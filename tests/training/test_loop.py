@@ -8,7 +8,16 @@ from sklearn.exceptions import NotFittedError
 
 from fastsom import SOM
 from tests import naive
-from tests.cases import ALGORITHMS, FLOATS, METRICS, NEIGHBORHOODS, Watcher, assert_close, normal
+from tests.cases import (
+    ALGORITHMS,
+    FLOATS,
+    METRICS,
+    NEIGHBORHOODS,
+    Watcher,
+    assert_close,
+    low_rank,
+    normal,
+)
 
 X = normal(120, 3)
 
@@ -145,3 +154,15 @@ def test_progress_bar_shows_only_when_asked(capsys):
     assert capsys.readouterr() == ("", "")
     SOM((3, 4), n_epochs=7, verbose=True).fit(X)
     assert "7/7" in capsys.readouterr().err
+
+
+def test_one_automatic_update_improves_on_the_start():
+    X = low_rank(300, 4)
+    start, once = (SOM((8, 10), n_epochs=count).fit(X) for count in (0, 1))
+    assert once.history_["sigma"].tolist() == [0.6]
+    assert once.quantization_error(X) < start.quantization_error(X)
+
+
+def test_a_number_for_a_grid_is_told_the_form():
+    with pytest.raises(ValueError, match=r"\(rows, cols\)"):
+        SOM(10).fit(low_rank(30, 4))
