@@ -1,6 +1,7 @@
 """The nodes, laid out for the search kernel."""
 
 import math
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -8,6 +9,7 @@ import numpy as np
 from fastsom.kernels.score import TILE
 from fastsom.kernels.tree import enclose_runs, fill_tiles, split_keys
 from fastsom.kernels.vector import LANES, aligned_empty
+from fastsom.parallel import Workers
 from fastsom.search.frame import ROUNDOFF
 
 
@@ -45,6 +47,7 @@ class Index:
         metric: int | None,
         has_rest: bool,
         has_tree: bool,
+        workers: Workers,
     ) -> None:
         self.points, self.order, self.metric, self.has_tree = points, order, metric, has_tree
         counts = [-(-len(order) // TILE)]  # of tiles, from the leaves up
@@ -52,12 +55,12 @@ class Index:
             counts.append(-(-counts[-1] // TILE))
 
         tiles = np.empty((sum(counts), points.shape[1] + 1, TILE), np.float32)
-        tile_nodes = _fill(tiles[: counts[0]], points, self.order)
+        tile_nodes = _fill(tiles[: counts[0]], points, self.order, workers)
         rests = tiles[: counts[0], -1].max(axis=1) if has_rest else np.zeros(counts[0], np.float32)
         self.tiling = Tiling(tiles, tile_nodes, rests)
-        self.tree = self._grow_tree(counts) if has_tree else _NO_TREE
+        self.tree = self._grow_tree(counts, workers) if has_tree else _NO_TREE
 
-    def _grow_tree(self, counts: list[int]) -> Tree:
+    def _grow_tree(self, counts: list[int], workers: Workers) -> Tree:
         points, tiles = self.points, self.tiling.tiles
         self.ranks = np.zeros(len(points), np.uint32)
         self.ranks[self.order] = np.arange(len(self.order))
@@ -70,17 +73,26 @@ class Index:
         for level, count in enumerate(counts[:-1]):
             above, members = below + count, np.arange(count)
             slots = slice(above * TILE, above * TILE + count)
-            centres = np.zeros((count, points.shape[1]), np.float32)
-            enclose_runs(
-                points, self.metric, self.order, TILE ** (level + 1), centres, radii[slots]
-            )
-            _fill(tiles[above : above + counts[level + 1]], centres, members)
+            centres, radii[slots] = self._enclose(TILE ** (level + 1), count, workers)
+            _fill(tiles[above : above + counts[level + 1]], centres, members, workers)
             parents[below:above], children[slots] = above + members // TILE, below + members
             below = above
         radii *= math.exp(8 * (points.shape[1] + 8) * ROUNDOFF)
         return Tree(
             self.ranks // TILE, parents, children.reshape(-1, TILE), radii.reshape(-1, TILE)
         )
+
+    def _enclose(self, size: int, count: int, workers: Workers) -> tuple[np.ndarray, np.ndarray]:
+        """Return the centres and radii of `count` balls, each around a run of `size` nodes."""
+        width = self.points.shape[1]
+        centres, radii = np.zeros((count, width), np.float32), np.zeros(count, np.float32)
+
+        def task(start: int, stop: int) -> None:
+            nodes, balls = self.order[start * size : stop * size], slice(start, stop)
+            enclose_runs(self.points, self.metric, nodes, size, centres[balls], radii[balls])
+
+        workers.run(task, count, len(self.order) / count * (10 + width / 2))
+        return centres, radii
 
     def make_scratch(self, k: int) -> tuple[np.ndarray, ...]:
         """Return one thread's working arrays. Of the scores, only those kept are touched."""
@@ -92,19 +104,30 @@ class Index:
         return members, np.empty(LANES, np.intp), block, scores, kept, seeds, stack, stamps, bounds
 
 
-def compact_order(points: np.ndarray) -> np.ndarray:
+def compact_order(points: np.ndarray, workers: Workers) -> np.ndarray:
     """Order the nodes so that each run of a power of TILE is compact: cut in three, then in two."""
-    order, keys = np.arange(len(points)), np.empty(len(points))
+    order = np.arange(len(points))
+
+    def split(size: int, start: int, stop: int) -> None:
+        nodes = order[start * size : stop * size]
+        split_keys(points, nodes, size, keys := np.empty(len(nodes)))
+        nodes[:] = nodes[np.argsort(keys)]
+
     for level in range(int(math.log(len(points), TILE)), 0, -1):
         for group_size, part_size in ((TILE, 2), (2, 1)):
             if part_size * TILE**level < len(points):
-                split_keys(points, order, group_size * TILE**level, keys)
-                order = order[np.argsort(keys)]
+                size = group_size * TILE**level
+                cost = min(size, len(points)) * (30 + points.shape[1] / 2)
+                workers.run(partial(split, size), -(-len(points) // size), cost)
     return order
 
 
-def _fill(tiles: np.ndarray, points: np.ndarray, order: np.ndarray) -> np.ndarray:
+def _fill(tiles: np.ndarray, points: np.ndarray, order: np.ndarray, workers: Workers) -> np.ndarray:
     slots = np.full((len(tiles), TILE), -1, np.int32)
     slots.ravel()[: len(order)] = order
-    fill_tiles(points, slots, tiles)
+
+    def task(start: int, stop: int) -> None:
+        fill_tiles(points, slots[start:stop], tiles[start:stop])
+
+    workers.run(task, len(tiles), tiles[0].size)
     return slots

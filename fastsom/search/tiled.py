@@ -120,16 +120,17 @@ class TiledSearch:
     def _index(self, frame: Frame | Sketch, n_rows: int) -> Index:
         points = frame.points(self._codebook)
         is_small = len(points) < max(_NODES_FOR_TREE, 8 * self._found.shape[1])
-        if is_small or n_rows < _ROWS_FOR_TREE or self._metric == TANIMOTO:
-            return Index(
-                points, np.arange(len(points)), self._metric, frame.has_rest, has_tree=False
-            )
-        # Once a map has unfolded its neighbours stay together, so an order lasts for a while.
+        has_tree = not is_small and n_rows >= _ROWS_FOR_TREE and self._metric != TANIMOTO
+        order = self._compact_order(points, n_rows) if has_tree else np.arange(len(points))
+        return Index(points, order, self._metric, frame.has_rest, has_tree, self._workers)
+
+    def _compact_order(self, points: np.ndarray, n_rows: int) -> np.ndarray:
+        """Once a map has unfolded its neighbours stay together, so an order lasts for a while."""
         if self._rows_left_for_order <= 0 or len(self._order) != len(points):
-            self._order, self._n_orders = compact_order(points), self._n_orders + 1
+            self._order, self._n_orders = compact_order(points, self._workers), self._n_orders + 1
             self._rows_left_for_order = min(self._n_orders - 1, 4) * 8 * len(points)
         self._rows_left_for_order -= n_rows
-        return Index(points, self._order, self._metric, frame.has_rest, has_tree=True)
+        return self._order
 
     def _search_all(
         self, packing: Packing, index: Index, rows: np.ndarray, has_hints: bool, is_rough: bool
@@ -137,7 +138,14 @@ class TiledSearch:
         if index.has_tree:
             if not has_hints:
                 few = index.order[::_NODES_PER_HINT].copy()
-                coarse = Index(index.points, few, self._metric, False, len(few) >= _NODES_FOR_TREE)
+                coarse = Index(
+                    index.points,
+                    few,
+                    self._metric,
+                    False,
+                    len(few) >= _NODES_FOR_TREE,
+                    self._workers,
+                )
                 self._search_all(packing, coarse, rows, has_hints=False, is_rough=True)
             rows = self._sorted_by_hint(rows, index.ranks)
 
