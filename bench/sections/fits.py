@@ -32,6 +32,8 @@ from fastsom import SOM, Grid
 def faiss() -> Iterator[Row]:
     """The standard fit against 10 iterations of faiss k-means, on all rows, with as many centroids.
 
+    faiss's own time differs by up to a factor of two from one run to the next on one machine.
+
     k-means does the same search but orders nothing, so it has no topographic error.
     """
     targets = {PIXELS: 2, SMALL_CROPS: 2, CROPS: 4, FASHION: 10, IMAGES: 5, WORDS: 2}

@@ -33,6 +33,7 @@ from fastsom.kernels.vector import (
 _TRUSTED = np.float32(1e28)
 _EVERY_NODE = np.float32(1e37)  # above all scores but the padding's, which are infinite
 _INFINITY = np.float32(np.inf)
+_FEW_RANKS = 2  # nearest nodes that the scores alone may settle; their tallies stay exact
 
 
 @inner
@@ -74,7 +75,7 @@ def _tighten(bounds: np.ndarray, scores: np.ndarray, slot: int, excess: Vector) 
     last = (len(bounds) - 1) * LANES
     for at in range(slot, slot + TILE):
         bound = load(scores, at * LANES) + excess
-        if lanes_within(bound, load(bounds, last)):
+        if len(bounds) <= _FEW_RANKS or lanes_within(bound, load(bounds, last)):
             for rank in range(len(bounds)):
                 held = load(bounds, rank * LANES)
                 store(bounds, rank * LANES, minimum(held, bound))
@@ -107,6 +108,22 @@ def _list_seeds(
         stamps[parent] = stamp
         done += 1
     return n_seeds
+
+
+@inner
+def _write_nodes(
+    slots: Vector,
+    kept: np.ndarray,
+    tile_nodes: np.ndarray,
+    rows: np.ndarray,
+    rank: int,
+    nearest: np.ndarray,
+) -> None:
+    for lane in range(LANES):
+        slot = np.uint32(lane_of(slots, lane))
+        nearest[rows[lane], rank] = tile_nodes[
+            kept[slot // np.uint32(TILE)], slot % np.uint32(TILE)
+        ]
 
 
 @kernel
@@ -196,19 +213,27 @@ def search_blocks(
                         depth += (reaches != 0) & (stamps[child] != first)
         credit = min(credit + (n_leaves - n_scored if uses_tree else 1 + n_leaves // 128), n_leaves)
 
-        # A row with one node within its limit has its winner. The others measure their shortlist,
-        # the likeliest node first, since each measured distance shortens the list.
-        n_slots, limit = n_kept * TILE, _widen(bound, sizes, margin, trusted)
-        count = splat(np.float32(n_slots))
-        best_slots = _tally(scores, n_slots, limit) - count
-        undecided = lanes_within(count, best_slots) & ((1 << n_members) - 1)
+        # A row is settled if each rank's limit lets in just one more node. The others measure their
+        # shortlist, the likeliest node first, since each measured distance shortens the list.
+        n_slots, all_members = n_kept * TILE, (1 << n_members) - 1
+        count, before = splat(np.float32(n_slots)), splat(np.float32(0))
+        undecided = 0 if k <= _FEW_RANKS and n_slots < 2**22 else all_members
+        store(bounds, (k - 1) * LANES, bound)
+        for rank in range(0 if undecided else k):
+            tally = _tally(
+                scores, n_slots, _widen(load(bounds, rank * LANES), sizes, margin, trusted)
+            )
+            slots, before = tally - before - count, tally
+            undecided |= lanes_within(count, slots) | lanes_within(slots, splat(np.float32(-1)))
+            slots = maximum(minimum(slots, count - splat(np.float32(1))), splat(np.float32(0)))
+            _write_nodes(slots, kept, tile_nodes, members, rank, nearest)
+        undecided &= all_members
+        best_slots, limit = count, _widen(bound, sizes, margin, trusted)
         if undecided:
             best_slots = two_least(scores, n_slots)[1]
-        for lane in range(n_members):
-            best = np.uint32(lane_of(best_slots, lane))
-            tile = kept[best // np.uint32(TILE)]
-            nearest[members[lane], 0] = tile_nodes[tile, best % np.uint32(TILE)]
-        undecided = 0 if is_rough else undecided
+            if is_rough:
+                _write_nodes(best_slots, kept, tile_nodes, members, ZERO, nearest)
+                continue
         while undecided:
             lane = first_lane(undecided)
             undecided &= undecided - 1
