@@ -84,14 +84,14 @@ def _euclidean_scores(block: np.ndarray, norms: Vector, tiles: np.ndarray, at: i
 @inner
 def _three_scores(block: np.ndarray, tiles: np.ndarray, at: int, metric: int) -> tuple:
     """Score half a tile by its differences, which need the other half's registers."""
-    s0 = s1 = s2 = splat(np.float32(0))
+    s0 = s1 = s2 = zero = splat(np.float32(0))
     width = tiles.shape[1] - 1
     for feature in range(width):
         at += TILE
         x, seen = load(block, feature * LANES), load(block, (width + feature) * LANES)
-        s0 = accumulate(s0, fma(seen, broadcast(tiles, at), x), metric)
-        s1 = accumulate(s1, fma(seen, broadcast(tiles, at + 1), x), metric)
-        s2 = accumulate(s2, fma(seen, broadcast(tiles, at + 2), x), metric)
+        s0 = accumulate(s0, where_less(zero, seen, x + broadcast(tiles, at), zero), metric)
+        s1 = accumulate(s1, where_less(zero, seen, x + broadcast(tiles, at + 1), zero), metric)
+        s2 = accumulate(s2, where_less(zero, seen, x + broadcast(tiles, at + 2), zero), metric)
     return s0, s1, s2
 
 
