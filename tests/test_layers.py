@@ -10,9 +10,8 @@ ROOT = Path(__file__).parents[1]
 PACKAGE = ROOT / "fastsom"
 SOURCES = [path for path in sorted(PACKAGE.rglob("*.py")) if path != PACKAGE / "__init__.py"]
 
-TABLE = re.findall(
-    r"^\| (`.*?) \|", (ROOT / "docs/architecture.md").read_text("utf-8"), re.MULTILINE
-)
+LAYERS = (ROOT / "docs/architecture.md").read_text("utf-8").split("\n## ")[1]
+TABLE = re.findall(r"^\| (`.*?) \|", LAYERS, re.MULTILINE)
 DEPTH = {name: depth for depth, cell in enumerate(TABLE) for name in re.findall(r"`(\w+)", cell)}
 
 
