@@ -17,6 +17,7 @@ _MOST_AUTO_NODES = 2500
 _CMEANS_EPOCHS = 30
 _STEPS_PER_NODE = 500
 _MINIBATCH_UPDATES = 32
+_PLAIN_EPOCHS = 3  # the first and the last two leave no row out
 _WIDE_FEATURES = 1000
 _WIDE_ROWS_PER_FEATURE = 10
 _LAST_SIGMA_LEAVING_OUT = 0.4  # rows cannot pin their own nodes, so the map may sharpen further
@@ -81,7 +82,7 @@ def make_plan(params: Mapping[str, Any], grid: Grid, data: Summary) -> Plan:
     if progress.size == 1 and _is_auto(params["sigma"]):  # a wide sigma would only shrink the map
         params = {**params, "sigma": _auto_sigma(params, grid, leave_one_out=False)[1]}
     plan = _plan_at(params, grid, progress, batch_size)
-    if _leaves_one_out(params["leave_one_out"], plan, data):
+    if _leaves_one_out(params["leave_one_out"], plan, data) and n_epochs > _PLAIN_EPOCHS:
         plan = _plan_at(params, grid, progress, batch_size, leave_one_out=True)
     return replace(
         plan,
