@@ -13,10 +13,10 @@ from sklearn.utils.validation import check_array, check_is_fitted
 
 from fastsom.grid import Grid
 from fastsom.large import LargeRows, is_large, open_rows, open_weights
-from fastsom.large.rows import count_wins
 from fastsom.parallel import Workers
 from fastsom.readout import fill_gaps, nearest_with_distances
 from fastsom.rows import Metric, Rows, make_rows
+from fastsom.rows.base import count_wins
 from fastsom.storage import SaveMixin
 from fastsom.validation import NO_USABLE_ROW, check_rows, framed_like
 

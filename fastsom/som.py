@@ -17,11 +17,12 @@ from fastsom.base import FittedMap
 from fastsom.grid import NEIGHBORHOODS, Grid
 from fastsom.large import LargeRows, loaded, open_rows, open_weights
 from fastsom.large.checkpoint import Checkpoint
-from fastsom.large.rows import LazyLabels, count_wins
+from fastsom.large.rows import LazyLabels
 from fastsom.limits import check_codebook_size
 from fastsom.parallel import Workers, serial_blas
 from fastsom.readout import place
 from fastsom.rows import Metric
+from fastsom.rows.base import count_wins
 from fastsom.rows.unit import prepare_nodes
 from fastsom.storage.atomic import FilePath
 from fastsom.training.loop import RULES, Run
@@ -385,9 +386,8 @@ default="pca"
     def _next_stream(self) -> Stream:
         if self._stream is not None:
             return Stream(**self._stream)
-        return Stream(
-            1.0, np.bincount(self.labels_, minlength=len(self.grid_)) * 1.0, len(self.labels_)
-        )
+        hits = count_wins(self.labels_, None, len(self.grid_)) * 1.0
+        return Stream(1.0, hits, len(self.labels_))
 
     def _check_params(self) -> Metric:
         if isinstance(self.grid, Real):  # say what to pass, rather than list types

@@ -18,11 +18,11 @@ from numpy.typing import DTypeLike
 from scipy import sparse
 from sklearn.base import BaseEstimator
 
-from fastsom.large.rows import LargeRows, Layout, count_wins
+from fastsom.large.rows import LargeRows, Layout
 from fastsom.limits import MAX_MAGNITUDE
 from fastsom.parallel import Workers
 from fastsom.rows import Metric, Rows, make_rows
-from fastsom.rows.base import Result
+from fastsom.rows.base import Result, count_wins
 from fastsom.rows.blocks import by_group, without_blank
 
 _FAN_IN = 8

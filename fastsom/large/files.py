@@ -9,10 +9,11 @@ from typing import Any
 import numpy as np
 from sklearn.base import BaseEstimator
 
-from fastsom.large.rows import LargeRows, count_wins
+from fastsom.large.rows import LargeRows
 from fastsom.limits import MAX_ROWS
 from fastsom.parallel import Workers
 from fastsom.rows import Metric, Rows, make_rows
+from fastsom.rows.base import count_wins
 from fastsom.rows.blocks import by_group
 from fastsom.validation import check_weights
 

@@ -86,8 +86,3 @@ class LazyLabels:
         if som is None or self.KEY not in vars(som):
             raise AttributeError(f"{owner.__name__!r} object has no attribute 'labels_'")
         return vars(som)[self.KEY]
-
-
-def count_wins(winners: np.ndarray, weights: np.ndarray | None, n_nodes: int) -> np.ndarray:
-    """Return the weight that each node wins."""
-    return np.bincount(winners + 1, weights, n_nodes + 1)[1:]

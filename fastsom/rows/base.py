@@ -189,3 +189,8 @@ class Rows(ABC):
     def total_error(self, squared: np.ndarray, weights: np.ndarray | None) -> float:
         """Return the weighted sum of all rows' distances, from their squares."""
         return float((self.report(squared.copy()) * (1 if weights is None else weights)).sum())
+
+
+def count_wins(winners: np.ndarray, weights: np.ndarray | None, n_nodes: int) -> np.ndarray:
+    """Return the weight that each node wins."""
+    return np.bincount(winners + 1, weights, n_nodes + 1)[1:]

@@ -12,6 +12,8 @@ import numpy as np
 from scipy import sparse
 
 from fastsom.rows import make_rows
+from fastsom.rows.base import count_wins
+from fastsom.rows.blocks import stack
 from fastsom.training.loop import Run
 from fastsom.training.nodes import Nodes, make_nodes
 from fastsom.training.plan import Plan
@@ -42,7 +44,8 @@ def regrouped_hits(
     own = float(len(chunk) if weights is None else weights.sum())
     shares = np.ones(len(picked)) if weights is None else weights[picked]
     shares = shares / shares.sum() * np.clip(_EXPECTED_SHARE * hits.sum(), own, _MOST_BOOST * own)
-    both = make_rows(_stacked(codebook, sample), rows.metric, rows.workers, rows.has_gaps)
+    earlier = sparse.csr_array(codebook) if sparse.issparse(sample) else codebook
+    both = make_rows(stack([earlier, sample]), rows.metric, rows.workers, rows.has_gaps)
     moved = make_nodes(both, n_nodes, "cmeans")
     moved.values[:] = codebook
     moved.settle()
@@ -57,10 +60,4 @@ def regrouped_hits(
         run.run_epoch()
     nodes.values[:] = moved.values
     nodes.settle()
-    return np.bincount(moved.winners()[:n_nodes] + 1, hits, n_nodes + 1)[1:]
-
-
-def _stacked(codebook: np.ndarray, sample: Any) -> Any:
-    if sparse.issparse(sample):
-        return sparse.vstack([sparse.csr_array(codebook), sample], format="csr")
-    return np.vstack([codebook, sample])
+    return count_wins(moved.winners()[:n_nodes], hits, n_nodes)

@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 
 from fastsom.grid import Grid
+from fastsom.rows.base import count_wins
 from fastsom.training.loop import Run
 from fastsom.training.nodes import Nodes
 from fastsom.training.plan import stream_plan
@@ -68,7 +69,7 @@ class Stream:
                 likeness = np.interp(growth, [1, _NOVEL_ERROR], [1, 0])
             kept = _LEFT_AFTER_SCHEDULE ** (progress - self.progress)
             kept = kept if progress > self.progress else self.n_rows / (self.n_rows + len(part))
-            won = np.bincount(nodes.winners(part)[part], part_weights[part], len(grid))
+            won = count_wins(nodes.winners(part)[part], part_weights[part], len(grid))
             self.hits = self.hits * kept**likeness + won
             self.progress, self.n_rows, self.error = progress, self.n_rows + len(part), error
 

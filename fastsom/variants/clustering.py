@@ -8,8 +8,8 @@ from numpy.typing import ArrayLike
 from sklearn.base import ClusterMixin, clone
 from sklearn.utils._param_validation import HasMethods, Interval, StrOptions
 
-from fastsom.large.rows import count_wins
 from fastsom.rows import Rows
+from fastsom.rows.base import count_wins
 from fastsom.som import SOM
 from fastsom.validation import check_grid
 from fastsom.variants.base import GridLike, Variant, count_rows, end_sigma_at, map_state

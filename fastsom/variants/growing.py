@@ -9,10 +9,10 @@ from numpy.typing import ArrayLike
 from sklearn.utils._param_validation import Interval, StrOptions
 
 from fastsom.grid import Grid
-from fastsom.large.rows import count_wins
 from fastsom.limits import MAX_NODES, check_table_size
 from fastsom.parallel import serial_blas
 from fastsom.rows import Rows
+from fastsom.rows.base import count_wins
 from fastsom.som import SOM
 from fastsom.training.plan import auto_grid
 from fastsom.training.summary import Summary
