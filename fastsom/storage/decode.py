@@ -30,7 +30,8 @@ class Decoder:
     def estimator(self, body: dict[str, Any]) -> Any:
         """Make an estimator and check its state. Parameters that the file lacks take defaults."""
         cls = find_class(body["class"])
-        unknown = [name for name in body["params"] if name not in inspect.signature(cls).parameters]
+        accepted = inspect.signature(cls).parameters
+        unknown = [name for name in body["params"] if name not in accepted]
         unknown += [name for name in body["state"] if not is_state(cls, name)]
         if unknown:
             raise RefusalError(

@@ -2,15 +2,12 @@
 
 from typing import Any, ClassVar
 
-import numpy as np
-
-from fastsom.grid import Grid
-from fastsom.limits import check_table_size, largest_value
 from fastsom.storage.archive import Archive, RefusalError, write_archive
 from fastsom.storage.atomic import FilePath, replacing
-from fastsom.storage.classes import is_registered, private_state, register
+from fastsom.storage.classes import is_registered, register
 from fastsom.storage.decode import Decoder
 from fastsom.storage.encode import Encoder
+from fastsom.storage.maps import check_map
 
 
 class SaveMixin:
@@ -45,7 +42,7 @@ class SaveMixin:
         Kernels do not check bounds, so a class extends this for any other array that they read.
         """
         if "codebook_" in vars(self):
-            _check_map(self)
+            check_map(self)
 
 
 def save(estimator: SaveMixin, path: FilePath) -> None:
@@ -104,26 +101,3 @@ def load(path: FilePath, /, **unsaved: Any) -> Any:
                 f"Cannot load {path}: it is cut off or damaged ({str(error).rstrip('.')}). "
                 "Copy or save it again."
             ) from error
-
-
-def _check_map(som: Any) -> None:
-    for name in ("grid_", "n_features_in_", *sorted(private_state(type(som)))):
-        if not hasattr(som, name):
-            raise ValueError(f"The map has a codebook_ but no {name}.")
-    codebook, grid, width = som.codebook_, som.grid_, som.n_features_in_
-    if not isinstance(grid, Grid):
-        raise ValueError(f"grid_ must be a Grid, got {type(grid).__name__}.")
-    is_float = isinstance(codebook, np.ndarray) and codebook.dtype in (np.float32, np.float64)
-    if not is_float or not codebook.flags.c_contiguous:
-        raise ValueError("codebook_ must be a C-ordered array of float32 or float64.")
-    if codebook.shape != (len(grid), width) or width == 0:
-        raise ValueError(
-            f"codebook_ has shape {codebook.shape}, but the map has {len(grid)} nodes and "
-            f"{width} features."
-        )
-    check_table_size("codebook", len(grid), width, "Use a smaller grid or fewer features.")
-    bound = largest_value(codebook.dtype)
-    if not -bound <= codebook.min() <= codebook.max() <= bound:
-        raise ValueError(f"codebook_ holds NaN or a value past {bound:g}.")
-    if hasattr(som, "feature_names_in_") and np.shape(som.feature_names_in_) != (width,):
-        raise ValueError(f"feature_names_in_ must name each of the {width} features.")
