@@ -3,7 +3,8 @@
 from typing import Any
 
 from fastsom.grid import Grid
-from fastsom.io.text import Lines, full_grid, noted_metric, reading, write_map
+from fastsom.io.lines import Lines, reading
+from fastsom.io.text import full_grid, noted_metric, parse_numbers, read_nodes, write_map
 from fastsom.som import SOM
 from fastsom.storage.atomic import FilePath
 
@@ -39,7 +40,7 @@ def read_wts(
         [width] = _header_line(lines, 1, "a header '%features'")
         if lines.current.startswith("%"):
             marks = lines.current[1:].split()
-            if len(marks) != width or not set(marks) <= {"1", "1.0"}:
+            if len(marks) != width or parse_numbers(marks) != [1] * width:
                 raise lines.unexpected(f"a 1 for each of {width} columns, or be left out")
             lines.advance()
         if lattice == "auto":
@@ -50,7 +51,7 @@ def read_wts(
         if "metric" not in params:
             params["metric"] = _metric(lines)
         grid = Grid(rows, cols, lattice, wrap)
-        codebook, _ = lines.nodes(grid, width, has_labels=False)
+        codebook, _ = read_nodes(lines, grid, width, has_labels=False)
     return SOM.from_codebook(codebook, grid, **params)
 
 

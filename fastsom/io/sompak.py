@@ -1,19 +1,20 @@
 """SOM_PAK's codebook files, which MATLAB's SOM Toolbox also reads and writes."""
 
 import re
+from collections import defaultdict
 from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
 
 from fastsom.grid import Grid
-from fastsom.io.text import full_grid, noted_metric, reading, write_map
+from fastsom.io.lines import reading
+from fastsom.io.text import full_grid, noted_metric, read_nodes, write_map
 from fastsom.som import SOM
 from fastsom.storage.atomic import FilePath
+from fastsom.validation import is_label
 
-_HEADER = re.compile(
-    r"0*([1-9]\d*)\s+(hexa|rect)\s+(\d+)\s+(\d+)\s+(bubble|gaussian)\s*(?:#.*)?", re.IGNORECASE
-)
+_HEADER = re.compile(r"0*([1-9]\d*)\s+(hexa|rect)\s+(\d+)\s+(\d+)\s+(bubble|gaussian)\s*(?:#.*)?")
 
 
 def read_cod(
@@ -44,7 +45,7 @@ def read_cod(
         lines.advance()
         wrap = lines.setting("fastsom wrap") if wrap == "auto" else wrap
         grid = Grid(int(rows), int(cols), "hex" if topology == "hexa" else "rect", wrap)
-        codebook, labels = lines.nodes(grid, int(width), has_labels=True)
+        codebook, labels = read_nodes(lines, grid, int(width), has_labels=True)
         if "metric" not in params:
             params["metric"] = noted_metric(lines)
     som: Any = SOM.from_codebook(codebook, grid, **{"neighborhood": neighborhood} | params)
@@ -64,9 +65,9 @@ def write_cod(som: SOM, path: FilePath, labels: Iterable | None = None) -> None:
         Fitted, on a lattice without holes. Any neighbourhood but "bubble" is written as gaussian.
     path : str or path-like
         An old file is replaced only once the new one is complete.
-    labels : sequence of length n_nodes, optional
+    labels : sequence of length n_nodes, or dict or pandas series by node, optional
         For each node a label, a list of labels, or None. By default `node_labels_`, if the map has
-        them. A label cannot contain white space.
+        them. White space in a label becomes an underscore.
     """
     grid = full_grid(som)
     topology = "hexa" if grid.lattice == "hex" else "rect"
@@ -74,29 +75,39 @@ def write_cod(som: SOM, path: FilePath, labels: Iterable | None = None) -> None:
     header = [f"{som.n_features_in_} {topology} {grid.cols} {grid.rows} {neighborhood}"]
     names = getattr(som, "feature_names_in_", getattr(som, "component_names_", None))
     if names is not None:
-        header.append(" ".join(["#n", *("_".join(name.split()) or "_" for name in names)]))
+        header.append(" ".join(["#n", *(_word(name) or "_" for name in names)]))
     if labels is None:
-        labels = getattr(som, "node_labels_", [None] * len(grid))
-    write_map(som, path, header, " ", _check_labels(labels, len(grid)))
+        labels = getattr(som, "node_labels_", {})
+    write_map(som, path, header, " ", _node_words(labels, len(grid)))
 
 
-def _check_labels(labels: Iterable, n_nodes: int) -> list[list[str]]:
+def _node_words(labels: Any, n_nodes: int) -> list[list[str]]:
+    if hasattr(labels, "items") and all(_is_node(key, n_nodes) for key, _ in labels.items()):
+        found: dict[int, list[str]] = defaultdict(list)
+        for node, entry in labels.items():
+            found[node] += _words(entry)
+        return [found.get(node, []) for node in range(n_nodes)]
     if isinstance(labels, str | dict):
-        raise TypeError(f"labels must be a sequence in node order, got a {type(labels).__name__}.")
+        raise TypeError(
+            f"labels must be in node order, or have node numbers from 0 to {n_nodes - 1} as keys."
+        )
     words = [_words(entry) for entry in labels]
     if len(words) != n_nodes:
         raise ValueError(f"labels needs an entry for each of {n_nodes} nodes, got {len(words)}.")
     return words
 
 
+def _is_node(key: Any, n_nodes: int) -> bool:
+    """Return whether a key is a node's number, or the -1 of rows without a winner."""
+    return isinstance(key, int | np.integer) and -1 <= int(key) < n_nodes
+
+
 def _words(entry: Any) -> list[str]:
-    if isinstance(entry, list | tuple | np.ndarray):
+    if np.iterable(entry) and not isinstance(entry, str | bytes):
         return [word for part in entry for word in _words(part)]
-    is_absent = entry is None or (isinstance(entry, float | np.floating) and np.isnan(entry))
-    words = [] if is_absent else str(entry).split()
-    if len(words) > 1:
-        raise ValueError(
-            f"SOM_PAK would read the label {entry!r} as {len(words)} labels. "
-            "Replace its white space, such as with underscores."
-        )
-    return words
+    return _word(entry).split() if is_label(entry) else []
+
+
+def _word(label: Any) -> str:
+    """Return a label or a name without white space, at which SOM_PAK would split it."""
+    return "_".join(str(label).split())

@@ -3,9 +3,11 @@
 import itertools
 
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_array_equal
 from sklearn.exceptions import NotFittedError
+from sklearn.pipeline import make_pipeline
 
 from fastsom import SOM, Grid
 from fastsom.io import read_cod, read_wts, write_cod, write_wts
@@ -45,7 +47,7 @@ SPELLINGS = [
     lambda text: "\ufeff" + text.replace("\n", "\r\n"),
     lambda text: text.replace("\n", " \t\n\n  "),
     lambda text: text.replace(" ", "\t").rstrip(),
-    lambda text: text.replace("%1\t1", "% 1.0 1.0"),
+    lambda text: text.replace("%1\t1", "% 1.0 1E+00"),
 ]
 
 
@@ -124,6 +126,30 @@ def test_labels_and_names_are_written_back(path):
     assert read_cod(path).node_labels_ == [["1.5"], [], ["2.0"]]
 
 
+@pytest.mark.parametrize(
+    ("labels", "expected"),
+    [
+        (["barn owl", " ", {"wren"}], [["barn_owl"], [], ["wren"]]),
+        (pd.array(["owl", None, "wren"], "string"), [["owl"], [], ["wren"]]),
+        ({2: ["owl", "wren"]}, [[], [], ["owl", "wren"]]),
+        (pd.Series(["a", "b", "c"], [2, 1, 0]), [["c"], ["b"], ["a"]]),
+        (pd.Series(["a", "b", "c", "d"], [1, -1, 1, 0]), [["d"], ["a", "c"], []]),
+        (pd.Series(["a", "b", "c"], ["x", "y", "z"]), [["a"], ["b"], ["c"]]),
+    ],
+)
+def test_labels_reach_their_nodes(labels, expected, path):
+    write_cod(SOM.from_codebook(CODEBOOK[:3], (1, 3)), path, labels)
+    assert read_cod(path).node_labels_ == expected
+
+
+def test_the_bound_is_on_each_number(path):
+    path.write_text("%1 1\n%2\n9e149 -9e149\n")
+    assert_array_equal(read_wts(path).codebook_, [[9e149, -9e149]])
+    path.write_text("%1 1\n%2\n9e149 -2e150\n")
+    with pytest.raises(ValueError, match="Line 3 has '-2e150'"):
+        read_wts(path)
+
+
 def test_a_metric_is_never_guessed(path):
     path.write_text(WTS.replace("euc\n", "cos\n"))
     with pytest.raises(ValueError, match="distance 'cos'"):
@@ -174,11 +200,11 @@ def test_what_the_formats_cannot_hold_is_refused(path):
                 write(SOM.from_codebook(CODEBOOK[:2], grid), path)
         with pytest.raises(NotFittedError):
             write(SOM(), path)
+        with pytest.raises(TypeError, match=r"got Pipeline.*pipeline\[-1\]"):
+            write(make_pipeline(SOM.from_codebook(CODEBOOK, (2, 3))), path)
     som = SOM.from_codebook(CODEBOOK[:2], (1, 2))
-    with pytest.raises(ValueError, match="'barn owl' as 2 labels"):
-        write_cod(som, path, ["wren", "barn owl"])
     with pytest.raises(ValueError, match="each of 2 nodes, got 1"):
         write_cod(som, path, ["wren"])
     with pytest.raises(TypeError, match="in node order"):
-        write_cod(som, path, {0: "wren", 1: "owl"})
+        write_cod(som, path, {0: "wren", 2: "owl"})
     assert not path.exists()
