@@ -172,8 +172,11 @@ def test_positions_out_of_range_are_refused(path):
     rewrite(path, lambda _, members: members.update({"1.npy": npy([0, 9])}))
     with pytest.raises(ValueError, match="damaged"):
         load(path)
-    random_state = np.random.RandomState(0)
-    random_state.set_state(("MT19937", random_state.get_state()[1], 10**6))
-    Box(random_state).save(path)
+    Box(np.random.RandomState(0)).save(path)
+
+    def move(manifest, _):
+        manifest.update(json.loads(json.dumps(manifest).replace('"pos", 624', '"pos", 1000000')))
+
+    rewrite(path, move)
     with pytest.raises(ValueError, match="random generator"):
         load(path)
