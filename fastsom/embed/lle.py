@@ -8,11 +8,11 @@ from typing import Any, ClassVar
 import numpy as np
 from scipy import linalg, sparse
 from scipy.sparse import csgraph
-from scipy.sparse.linalg import LinearOperator, eigsh, splu
 from sklearn.utils import check_random_state, gen_batches
 from sklearn.utils._param_validation import Interval
 
 from fastsom.embed.base import COUNT, NON_NEGATIVE, Embedding, fix_signs
+from fastsom.embed.singular import least_singular_vectors
 from fastsom.neighbors import PRECOMPUTED, Neighbors, Space
 from fastsom.search.pairs import SparsePairs
 
@@ -112,7 +112,7 @@ class LocallyLinearEmbedding(Embedding):
         else:
             start = check_random_state(self.random_state).uniform(-1, 1, len(space))
             options = {"tol": self.tol, "maxiter": self.max_iter, "v0": start, "rng": 0}
-            layout = _least_singular_vectors(residual, roots, self.n_components, options)
+            layout = least_singular_vectors(residual, roots, self.n_components, options)
         self.weights_ = weights
         self.reconstruction_error_ = float(np.square(residual @ layout).sum())
         return fix_signs(layout), None
@@ -154,31 +154,3 @@ def _closed_groups(weights: sparse.csr_array) -> np.ndarray:
     by_use = np.argsort(-np.abs(weights.sum(axis=0)), kind="stable")
     by_use = by_use[is_closed[by_use]]
     return by_use[np.sort(np.unique(groups[by_use], return_index=True)[1])]
-
-
-def _least_singular_vectors(
-    residual: sparse.csr_array, roots: np.ndarray, count: int, options: dict[str, Any]
-) -> np.ndarray:
-    """Return the `count` centred unit vectors that ``residual``, which is I - W, shortens most.
-
-    The factors of I - W are far sparser than those of the usual (I - W)'(I - W). Each closed group
-    gives it a null vector, so it is factored with one row of each tied down.
-    """
-    n_rows = residual.shape[0]
-    ties = sparse.csr_array((np.ones(len(roots)), (roots, roots)), residual.shape)
-    ordering = {"permc_spec": "MMD_AT_PLUS_A", "diag_pivot_thresh": 0.01}
-    factors = splu((residual + ties).tocsc(), **ordering, options={"SymmetricMode": True})
-    loads = ties[:, roots[: count + 1]].toarray()
-    null = np.linalg.qr(np.column_stack([np.ones(n_rows), factors.solve(loads[:, 1:])]))[0]
-    if len(roots) > count:
-        return null[:, 1:]
-    left_null = np.linalg.qr(factors.solve(loads, "T"))[0]
-
-    def pseudo_inverse(vector: np.ndarray) -> np.ndarray:
-        half = factors.solve(vector - null @ (null.T @ vector), "T")
-        whole = factors.solve(half - left_null @ (left_null.T @ half))
-        return whole - null @ (null.T @ whole)
-
-    operator = LinearOperator(residual.shape, pseudo_inverse, dtype=np.float64)
-    vectors = eigsh(operator, count + 1 - len(roots), which="LA", **options)[1]
-    return np.column_stack([null[:, 1:], vectors[:, ::-1]])
