@@ -1,29 +1,25 @@
 """Names beside points, without overlap."""
 
-import copy
 from collections.abc import Iterator
-from functools import cache
 from typing import Any
 
 import numpy as np
 from matplotlib.artist import Artist, allow_rasterization
-from matplotlib.cbook import normalize_kwargs
-from matplotlib.patheffects import withStroke
-from matplotlib.text import Text
 
-from fastsom.plot.palette import INK
+from fastsom.plot.pens import TextPen, choose_pen
 from fastsom.plot.text import plain
 
 # Where a name may go, in its own half widths and heights: above, below, right and left.
-_SIDES = ((0, 1), (0, -1), (1, 0), (-1, 0))
+_SIDES = np.array([(0, 1), (0, -1), (1, 0), (-1, 0)])
 _MARGIN = (2.0, 0.75)  # in typographic points, which are also the unit of the bookkeeping
+_FIRST_BATCH = 256
 
 
 class Names(Artist):
     """As many names as there is room for, the earlier ones first.
 
     They are placed when drawn, so they stay apart after any change of layout, size or zoom.
-    `texts` holds the ones that were drawn last.
+    `shown` lists the ones that were drawn last, and `parts` the artists that drew them.
     """
 
     zorder = 5
@@ -31,11 +27,10 @@ class Names(Artist):
     def __init__(self, points: np.ndarray, names: np.ndarray, **style: Any) -> None:
         super().__init__()
         self.points, self.names = points, [" ".join(str(name).split()) for name in names]
-        halo = [withStroke(linewidth=1.8, foreground="white", alpha=0.8)]
-        self._pen = Text(size=7, color=INK, path_effects=halo, ha="center", va="center")
-        self._pen.set(**plain(self.names) | normalize_kwargs(style, Text))
+        self._make_pen, self._sample = choose_pen(plain(self.names), style)
         self._view: tuple = ()
-        self.texts: list[Text] = []
+        self.shown: list[str] = []
+        self.parts: list[Any] = []
         self.set_in_layout(False)
 
     @allow_rasterization
@@ -46,47 +41,67 @@ class Names(Artist):
         axes: Any = self.axes
         view = axes.bbox.bounds, axes.viewLim.bounds, type(renderer)
         if view != self._view:
-            self._view, self.texts = view, list(self._place(axes, renderer))
-        for text in self.texts:
-            text.draw(renderer)
+            self._write(axes, renderer)
+            self._view = view
+        for part in self.parts:
+            part.draw(renderer)
         self.stale = False
 
-    def _place(self, axes: Any, renderer: Any) -> Iterator[Text]:
-        unit, origin = renderer.points_to_pixels(1.0), axes.bbox.min
-        taken = np.zeros((axes.bbox.size / unit).astype(int), bool)
-        spots = (axes.transData.transform(self.points) - origin) / unit
-        pen, to_data = self._pen, axes.transData.inverted()
-        pen.set(figure=axes.figure, transform=axes.transData)
+    def _write(self, axes: Any, renderer: Any) -> None:
+        self._sample.set(figure=axes.figure, transform=axes.transData)
+        pen, unit = self._make_pen(self._sample, renderer), renderer.points_to_pixels(1.0)
+        spots = (axes.transData.transform(self.points) - axes.bbox.min) / unit
+        found = dict(self._place(pen, spots, (axes.bbox.size / unit).astype(int)))
+        pixels = np.reshape(list(found.values()), (-1, 2)) * unit + axes.bbox.min
+        self.shown = [self.names[row] for row in found]
+        self.parts = pen.write(self.shown, axes.transData.inverted().transform(pixels))
 
-        @cache
-        def measure(text: str) -> list[float]:
-            pen.set_text(text)
-            return (pen.get_window_extent(renderer).size / unit).tolist()
+    def _place(self, pen: TextPen, spots: np.ndarray, extent: np.ndarray) -> Iterator[tuple]:
+        """Yield each row whose name has room, and the centre of that room."""
+        taken = np.zeros(extent, bool)
+        in_view = np.flatnonzero(((spots >= 0) & (spots <= extent)).all(axis=1))
+        rows, first = [row for row in in_view.tolist() if self.names[row]], 0
+        # Most names have no room, which a whole batch learns at once from guesses of their sizes.
+        while batch := rows[first : 2 * first + _FIRST_BATCH]:
+            first += len(batch)
+            guesses = [pen.guess(self.names[row]) for row in batch]
+            boxes = _boxes(spots[batch], np.array(guesses), extent)[1]
+            for at in np.flatnonzero(_are_free(taken, boxes).any(axis=1)):
+                if _first_free(taken, boxes[at]) is None:
+                    continue
+                row = batch[at]
+                centres, sides = _boxes(spots[row], np.array(pen.size(self.names[row])), extent)
+                if (side := _first_free(taken, sides)) is not None:
+                    left, low, right, high = sides[side]
+                    taken[left:right, low:high] = True
+                    yield row, centres[side]
 
-        height = measure("x")[1]
-        in_view = np.flatnonzero(((spots >= 0) & (spots <= taken.shape)).all(axis=1))
-        for row, spot in zip(in_view, spots[in_view].tolist(), strict=True):
-            # Measuring is slow and most names have no room, so first try the sum of the letters.
-            name = self.names[row]
-            guess = sum(measure(letter)[0] for letter in name) if name.isascii() else height
-            may_fit = name and _find_room(taken, spot, guess, height)
-            if may_fit and (room := _find_room(taken, spot, *measure(name))):
-                centre, area = room
-                area[:] = True
-                pen.set_text(name)
-                pen.set_position(to_data.transform(np.multiply(centre, unit) + origin))
-                yield copy.copy(pen)
+
+def _boxes(
+    spots: np.ndarray, sizes: np.ndarray, extent: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return the centres and the corners of a box on each side of the spots.
+
+    A box that crosses the frame is all zeros.
+    """
+    halves = sizes[..., None, :] / 2 + _MARGIN
+    centres = spots[..., None, :] + _SIDES * (halves + 1)
+    low, high = np.rint([centres - halves, centres + halves]).astype(int)
+    is_inside = ((low >= 0) & (high <= extent)).all(axis=-1, keepdims=True)
+    return centres, np.concatenate([low, high], axis=-1) * is_inside
 
 
-def _find_room(taken: np.ndarray, spot: list[float], width: float, height: float) -> tuple | None:
-    """Return the centre and the part of `taken` of the first free box beside `spot`."""
-    half_width, half_height = width / 2 + _MARGIN[0], height / 2 + _MARGIN[1]
-    for across, up in _SIDES:
-        x, y = spot[0] + across * (half_width + 1), spot[1] + up * (half_height + 1)
-        left, right = round(x - half_width), round(x + half_width)
-        bottom, top = round(y - half_height), round(y + half_height)
-        area = taken[left:right, bottom:top]
-        is_inside = min(left, bottom) >= 0 and area.shape == (right - left, top - bottom)
-        if is_inside and not np.count_nonzero(area):
-            return (x, y), area
+def _are_free(taken: np.ndarray, boxes: np.ndarray) -> np.ndarray:
+    """Test many boxes, by the table of sums over rectangles."""
+    sums = np.pad(taken, (1, 0)).cumsum(axis=1, dtype=np.int32).cumsum(axis=0, dtype=np.int32)
+    left, low, right, high = np.moveaxis(boxes, -1, 0)
+    return (right > 0) & (
+        sums[right, high] + sums[left, low] == sums[left, high] + sums[right, low]
+    )
+
+
+def _first_free(taken: np.ndarray, boxes: np.ndarray) -> int | None:
+    for side, (left, low, right, high) in enumerate(boxes.tolist()):
+        if right and not np.count_nonzero(taken[left:right, low:high]):
+            return side
     return None

@@ -11,7 +11,7 @@ from matplotlib.font_manager import FontProperties, findfont, fontManager, get_f
 def plain(texts: Iterable[str]) -> dict[str, Any]:
     """Return the text properties that show all of `texts` as they are."""
     families = list(mpl.rcParams["font.family"])
-    missing = {ord(letter) for letter in "".join(texts) if letter.isprintable()}
+    missing = {ord(letter) for letter in set("".join(texts)) if letter.isprintable()}
     missing -= _letters(findfont(FontProperties()))
     # Matplotlib takes a missing character from the next family, but does not look for one itself.
     installed = {font.name for font in fontManager.ttflist if "Last Resort" not in font.name}
