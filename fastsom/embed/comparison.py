@@ -8,13 +8,16 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, clone
+from sklearn.utils import get_tags
 
+from fastsom.base import FittedMap
 from fastsom.embed.base import Embedding
 from fastsom.embed.isomap import Isomap
 from fastsom.embed.lle import LocallyLinearEmbedding
 from fastsom.embed.mds import MDS
 from fastsom.embed.tsne import TSNE
-from fastsom.metrics.embedding import check_rank_count, score_ranks, shared_neighbors
+from fastsom.metrics.embedding import check_rank_count, rolled, score_ranks, shared_neighbors
+from fastsom.metrics.inputs import one_each
 from fastsom.neighbors import Space, check_metric, make_space
 from fastsom.parallel import Workers
 from fastsom.rows import Metric
@@ -81,10 +84,10 @@ class Comparison:
         panels = canvas.panels(axes, len(self.embeddings), _PANEL_INCHES, n_cols=3)
         shares = self.table["neighbors_kept"]
         for ax, name, kept in zip(panels, self.embeddings, shares, strict=True):
-            if isinstance(som := self.estimators[name], SOM):
+            if isinstance(som := self.estimators[name], FittedMap):
                 plot.u_matrix(som, ax=ax, label=None)
                 plot.rows(som, self.X, self.labels, ax=ax, **style)
-                _widen_to_square(ax)
+                canvas.widen_to_square(ax)
                 if self.names is not None:
                     plot.names(som, self.X, self.names, ax=ax)
             else:
@@ -109,7 +112,7 @@ class Comparison:
 
         scenes = {
             name: map_scene(estimator, self.X, self.labels, self.names)
-            if isinstance(estimator, SOM)
+            if isinstance(estimator, FittedMap)
             else embedding_scene(self.embeddings[name], self.labels, self.names)
             for name, estimator in self.estimators.items()
         }
@@ -129,7 +132,7 @@ def compare(
     *,
     names: ArrayLike | None = None,
     labels: ArrayLike | None = None,
-    som: SOM | bool = True,
+    som: FittedMap | bool = True,
     n_neighbors: int = 10,
     metric: str | Callable[..., float] = "euclidean",
     metric_params: dict[str, Any] | None = None,
@@ -145,9 +148,10 @@ def compare(
         A dict gives a name to each of any estimators with `fit_transform`. They are cloned and keep
         their own parameters. Those of `fastsom.embed` share the graph if they have this `metric`.
     names, labels : array-like, shape (n_samples,), optional
-        The text and the colour of each row in the pictures.
-    som : SOM or bool, default=True
-        The map to clone and fit; True for the default one, and False for none.
+        The text and the colour of each row in the pictures. The labels are also the target of an
+        estimator that needs one, such as `SOMClassifier`.
+    som : map or bool, default=True
+        The `SOM` or variant to clone and fit; True for the default one, and False for none.
     n_neighbors : int, default=10
         For both measures. Past 10,000 rows, trustworthiness is that of evenly spaced ones.
     metric, metric_params, random_state, n_jobs
@@ -164,8 +168,9 @@ def compare(
     space = make_space(*check_rows(inputs, X, workers, reset=True), distance, workers)
     check_rank_count(n_neighbors, len(space))
     for title, values in {"names": names, "labels": labels}.items():
-        if values is not None and np.shape(np.asarray(values, object)) != (len(space),):
-            raise ValueError(f"{title} must have one entry for each of the {len(space)} rows.")
+        if values is not None:
+            one_each(values, len(space), title, "rows", object)
+    targets = {name: _target(name, each, labels) for name, each in estimators.items()}
     sharing = {
         name: min(each._graph_width(len(space)), len(space) - 1)
         for name, each in estimators.items()
@@ -179,22 +184,17 @@ def compare(
         if name in sharing:
             vars(estimator).update(vars(inputs))
             estimator._fit(space)
-        layout = estimator.embedding_ if name in sharing else estimator.fit_transform(X)
+            layout = estimator.embedding_
+        else:
+            layout = estimator.fit_transform(X, *targets[name])
         seconds.append(time.perf_counter() - start)
         embeddings[name] = np.array(layout)
     table: dict[str, list] = {"method": list(embeddings), "seconds": seconds}
-    table |= _measure(space, embeddings, n_neighbors)
+    table |= _measure(space, embeddings, estimators, n_neighbors)
     return Comparison(table, graph_seconds, embeddings, estimators, X, names, labels)
 
 
-def _widen_to_square(ax: Any) -> None:
-    limits = np.array([ax.get_xlim(), ax.get_ylim()])
-    spans = np.diff(limits)
-    x, y = limits.mean(axis=1, keepdims=True) + np.sign(spans) * abs(spans).max() * [-0.5, 0.5]
-    ax.set(xlim=x, ylim=y, frame_on=False)
-
-
-def _estimators(methods: Any, som: SOM | bool, options: dict[str, Any]) -> dict[str, Any]:
+def _estimators(methods: Any, som: FittedMap | bool, options: dict[str, Any]) -> dict[str, Any]:
     if not isinstance(methods, Mapping):
         chosen = [methods] if isinstance(methods, str) else list(methods)
         if unknown := [name for name in chosen if name not in tuple(METHODS)]:
@@ -203,14 +203,30 @@ def _estimators(methods: Any, som: SOM | bool, options: dict[str, Any]) -> dict[
                 f"got {unknown[0]!r}."
             )
         methods = {name: METHODS[name](**options) for name in chosen}
+    if not isinstance(som, FittedMap | bool | None):
+        raise TypeError(
+            f"som must be a map such as SOM((20, 20)), True or False, got {som!r}. Pass other "
+            "estimators in methods."
+        )
     maps = {"SOM": SOM(**options) if som is True else som} if som else {}
     estimators = {str(name): clone(each) for name, each in (maps | dict(methods)).items()}
     if not estimators:
         raise ValueError("There is nothing to compare. Name some methods, or leave som=True.")
     for estimator in estimators.values():
-        if isinstance(estimator, Embedding | SOM):
+        if isinstance(estimator, Embedding | FittedMap):
             estimator._validate_params()
     return estimators
+
+
+def _target(name: str, estimator: Any, labels: ArrayLike | None) -> list[ArrayLike]:
+    """Return what an estimator is fitted on beside the rows."""
+    if not (isinstance(estimator, BaseEstimator) and get_tags(estimator).target_tags.required):
+        return []
+    if labels is None:
+        raise ValueError(
+            f"{name} is a {type(estimator).__name__}, which needs a target. Pass that as labels."
+        )
+    return [labels]
 
 
 def _has_metric(estimator: Embedding, metric: Any, params: dict[str, Any] | None) -> bool:
@@ -219,13 +235,15 @@ def _has_metric(estimator: Embedding, metric: Any, params: dict[str, Any] | None
     return is_same and all(np.array_equal(own[key], wanted[key]) for key in own)
 
 
-def _measure(space: Space, embeddings: dict[str, np.ndarray], k: int) -> dict[str, list]:
+def _measure(space: Space, embeddings: dict, estimators: dict, k: int) -> dict[str, list]:
     """Return each layout's neighbours kept and trustworthiness, from one pass over the data."""
     shown = []
     for name, layout in embeddings.items():
         if layout.ndim != 2 or len(layout) != len(space) or not np.isfinite(layout).all():
             raise ValueError(f"{name} did not give a finite position to each row. Leave it out.")
         points = np.ascontiguousarray(layout, np.float64)
+        if isinstance(som := estimators[name], FittedMap):
+            points = rolled(points, som.grid_)
         shown.append(Space(points, Metric("euclidean"), space.workers).graph(k).rows)
     rows = np.arange(0, len(space), -(-len(space) // _MOST_RANKED_ROWS))
     ranks = np.hsplit(space.ranks(rows, np.hstack(shown)[rows]), len(shown))

@@ -9,6 +9,8 @@ from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_array
 
+from fastsom.base import FittedMap
+from fastsom.grid import Grid
 from fastsom.neighbors import PRECOMPUTED, Space, check_metric, make_space
 from fastsom.parallel import Workers
 from fastsom.rows import Metric
@@ -17,7 +19,7 @@ from fastsom.validation import check_rows, check_values
 
 def neighbors_kept(
     X: ArrayLike,
-    Y: ArrayLike,
+    Y: ArrayLike | FittedMap,
     n_neighbors: int = 10,
     *,
     metric: str | Callable[..., float] = "euclidean",
@@ -31,8 +33,9 @@ def neighbors_kept(
     Parameters
     ----------
     X : array-like or sparse matrix, shape (n_samples, n_features)
-    Y : array-like, shape (n_samples, n_components)
-        The embedding, in which distances are Euclidean. Rows with NaN are left out.
+    Y : array-like of shape (n_samples, n_components), or fitted map
+        The embedding, in which distances are Euclidean. Rows with NaN are left out. A map stands
+        for its `transform` of `X`, with each wrapped axis rolled into a circle.
     n_neighbors : int, default=10
     metric : str or callable, default="euclidean"
         The distance in `X`: any of `SOM`, or "precomputed". Sparse `X` takes "euclidean" and
@@ -53,7 +56,7 @@ def neighbors_kept(
 
 def trustworthiness(
     X: ArrayLike,
-    Y: ArrayLike,
+    Y: ArrayLike | FittedMap,
     n_neighbors: int = 5,
     *,
     metric: str | Callable[..., float] = "euclidean",
@@ -82,7 +85,7 @@ def trustworthiness(
 
 def continuity(
     X: ArrayLike,
-    Y: ArrayLike,
+    Y: ArrayLike | FittedMap,
     n_neighbors: int = 5,
     *,
     metric: str | Callable[..., float] = "euclidean",
@@ -105,6 +108,15 @@ def continuity(
     """
     data, layout = _spaces(X, Y, metric, metric_params, n_jobs)
     return _rank_measure(data, layout, n_neighbors)
+
+
+def rolled(positions: np.ndarray, grid: Grid) -> np.ndarray:
+    """Return positions on a map with each wrapped axis as a circle, which closes its seam."""
+    columns = []
+    for axis, period in zip(positions.T.astype(np.float64), grid._topology.periods, strict=True):
+        radius = period / (2 * np.pi)
+        columns += [radius * f(axis / radius) for f in (np.cos, np.sin)] if period else [axis]
+    return np.column_stack(columns)
 
 
 def shared_neighbors(first: np.ndarray, second: np.ndarray) -> float:
@@ -139,6 +151,8 @@ def _check_count(k: Any, most: int, bound: str, n_samples: int) -> None:
 def _spaces(X: Any, Y: Any, name: Any, params: Any, n_jobs: int | None) -> tuple[Space, Space]:
     """Return the rows that have a position, in the data and in the embedding."""
     metric, workers = check_metric(name, params), Workers(n_jobs)
+    if isinstance(som := Y, FittedMap):
+        Y = rolled(np.asarray(Y.transform(X)), som.grid_)
     X, has_gaps = check_rows(BaseEstimator(), X, workers, reset=True)
     Y = check_array(Y, dtype=np.float64, order="C", ensure_all_finite=False, input_name="Y")
     if len(Y) != X.shape[0]:

@@ -1,22 +1,29 @@
 """Measures and summaries that need a map's nodes and grid."""
 
 import math
+from functools import partial
 from numbers import Integral, Real
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy import sparse
 from scipy.sparse import csgraph
-from sklearn.metrics.cluster import contingency_matrix
-from sklearn.utils.validation import check_is_fitted
+from sklearn.utils import gen_batches
 
-from fastsom.base import FittedMap
+from fastsom.base import FittedMap, _mean
 from fastsom.grid import Grid, Neighborhood
 from fastsom.grid.neighborhood import Separation
+from fastsom.metrics.inputs import check_map, classify
 from fastsom.neighbors import Space
 from fastsom.parallel import Workers
-from fastsom.validation import check_weights, is_label
+from fastsom.readout import nearest_with_distances
+from fastsom.rows import Rows
+from fastsom.validation import NO_USABLE_ROW
 
 _LEAST_DISTANCE = 1e-12  # of the farthest node's, so that equal nodes have a logarithm
+_BLOCK_VALUES = 2**16
+_MANY_FEATURES = 1000
+_FEW_COLUMNS = 40  # up to here, a pass for each is quicker than a sort
 
 
 def distortion(
@@ -43,20 +50,26 @@ def distortion(
     """
     if not isinstance(sigma, Real) or not 0 < sigma < math.inf:
         raise ValueError(f"sigma must be a positive number, got {sigma!r}.")
-    rows = _fitted(som)._rows(X)
-    weights, winners = check_weights(sample_weight, rows), rows.winners(som.codebook_)
-    around, pulls = _gaussian_table(som.grid_, float(sigma))
-    measure, totals = rows.measurer(som.codebook_), np.empty(len(rows))
+    rows = check_map(som)._rows(X)
+    table = _gaussian_table(som.grid_, float(sigma))
+    return _mean(partial(_distortions, som.codebook_, *table), rows, sample_weight)
+
+
+def _distortions(
+    codebook: np.ndarray, around: np.ndarray, pulls: np.ndarray, rows: Rows
+) -> np.ndarray:
+    """Return each row's distortion, or 0 if it has no winner."""
+    winners, measure, totals = rows.winners(codebook), rows.measurer(codebook), np.empty(len(rows))
 
     def task(part: slice) -> None:
-        nodes = around[winners[part]]
+        nodes = around.take(winners[part], axis=0)
         nodes[winners[part] < 0] = -1
-        squared = np.empty(nodes.shape)
-        measure(part.start, nodes, squared)
-        totals[part] = np.nansum(squared * pulls[winners[part]], axis=1)
+        measure(part.start, nodes, squared := np.empty(nodes.shape))
+        np.fmax(squared, 0, out=squared)  # from NaN, where there is no node
+        totals[part] = np.einsum("ij,ij->i", squared, pulls.take(winners[part], axis=0))
 
     rows.in_chunks(task, around.shape[1])
-    return float(np.average(totals, weights=weights))
+    return totals
 
 
 def topographic_product(som: FittedMap) -> float:
@@ -75,7 +88,7 @@ def topographic_product(som: FittedMap) -> float:
         0 if the orders agree. Below 0, the grid has too few dimensions for the data and folds;
         above 0, it has too many.
     """
-    _fitted(som)
+    check_map(som)
     grid, nodes = som.grid_, Space(som.codebook_, som._fitted_metric, Workers(som.n_jobs))
     if len(grid) == 1:
         return 0.0
@@ -88,16 +101,30 @@ def topographic_product(som: FittedMap) -> float:
         is_other = np.arange(len(grid)) != own[:, None]
         in_data = squared[is_other].reshape(len(own), -1)
         on_grid = _squared_grid_distances(grid, own)[is_other].reshape(len(own), -1)
-        floor = _LEAST_DISTANCE**2 * in_data.max(axis=1, keepdims=True) + np.finfo(float).tiny
-        logs = (np.log(np.maximum(in_data, floor)) + np.log(on_grid)) / 2
-        by_grid, by_data = (
-            np.take_along_axis(logs, np.lexsort(keys), axis=1)
-            for keys in ((in_data, on_grid), (on_grid, in_data))
-        )
-        means[part] = ((by_grid - by_data).cumsum(axis=1) / (2 * np.arange(1, len(grid)))).mean(1)
+        means[part] = _mean_log_ratios(in_data, np.rint(4 * on_grid).astype(np.int64))
 
-    nodes.in_blocks(som.codebook_, task)
+    nodes.in_blocks(som.codebook_, task, pair_cost=100)
     return float(means.mean())
+
+
+def _mean_log_ratios(in_data: np.ndarray, on_grid: np.ndarray) -> np.ndarray:
+    """Return each node's term of the topographic product, from squared distances to the others.
+
+    Those on the grid are whole numbers. With the data's ranks they make keys for both orders, which
+    sort several times faster than by `np.lexsort`.
+    """
+    order = in_data.argsort(axis=1)
+    in_data, on_grid = (np.take_along_axis(part, order, axis=1) for part in (in_data, on_grid))
+    floor = _LEAST_DISTANCE**2 * in_data[:, -1:] + np.finfo(float).tiny
+    logs, n_others = np.log(np.maximum(in_data, floor)), in_data.shape[1]
+    if (is_tie := in_data[:, 1:] == in_data[:, :-1]).any():
+        ranks = np.pad(~is_tie, ((0, 0), (1, 0))).cumsum(axis=1) * (on_grid.max() + 1)
+        on_grid = np.sort(ranks + on_grid) - ranks
+    n_bits = n_others.bit_length()
+    places = np.sort(on_grid << n_bits | np.arange(n_others)) & (1 << n_bits) - 1
+    logs += np.log(on_grid)
+    steps = np.take_along_axis(logs, places, axis=1) - logs
+    return (steps.cumsum(axis=1) / (4 * np.arange(1, n_others + 1))).mean(axis=1)
 
 
 def purity(som: FittedMap, X: ArrayLike, labels: ArrayLike) -> float:
@@ -115,20 +142,16 @@ def purity(som: FittedMap, X: ArrayLike, labels: ArrayLike) -> float:
     float
         Up to 1. It rises with the number of nodes, so compare maps of one size.
     """
-    rows, classes = _fitted(som)._rows(X), np.asarray(labels, object)
-    if classes.shape != (len(rows),):
-        raise ValueError(
-            f"labels must have one entry for each of the {len(rows)} rows, got {classes.shape}."
-        )
-    check_weights(None, rows)  # refuses X if no row has a winner
-    counted = rows.placeable[[is_label(label) for label in classes[rows.placeable]]]
-    if len(counted) == 0:
+    winners = np.asarray(FittedMap.predict(check_map(som), X))
+    classes = classify(labels, len(winners))
+    if winners.max() < 0:
+        raise ValueError(NO_USABLE_ROW)
+    is_counted = (winners >= 0) & (classes.codes < classes.n_labelled)
+    if not is_counted.any():
         raise ValueError("No row that has a winner has a label. Label some rows.")
-    numbers: dict[object, int] = {}
-    classes = np.array([numbers.setdefault(label, len(numbers)) for label in classes[counted]])
-    winners = rows.winners(som.codebook_)[counted]
-    counts = contingency_matrix(classes, winners, sparse=True)
-    return float(counts.max(axis=0).sum() / len(winners))
+    pairs = winners[is_counted], classes.codes[is_counted]
+    counts = sparse.csr_array((np.ones(len(pairs[0])), pairs))
+    return float(counts.max(axis=1).sum() / len(pairs[0]))
 
 
 def rows_per_node(som: FittedMap, X: ArrayLike) -> list[np.ndarray]:
@@ -144,12 +167,14 @@ def rows_per_node(som: FittedMap, X: ArrayLike) -> list[np.ndarray]:
     list of ndarray of int, of length n_nodes
         Positions in `X`.
     """
-    distances, winners = (column.ravel() for column in _fitted(som).kneighbors(X, 1))
+    distances, winners = nearest_node(check_map(som), X)
     order = np.lexsort((distances, winners))
     return np.split(order, np.searchsorted(winners[order], np.arange(len(som.grid_))))[1:]
 
 
-def top_features(som: FittedMap, n_features: int = 5, *, standardize: bool = True) -> np.ndarray:
+def top_features(
+    som: FittedMap, n_features: int = 5, *, standardize: bool | str = "auto"
+) -> np.ndarray:
     """Return the features in which each node is highest above the mean of all nodes.
 
     Parameters
@@ -157,38 +182,51 @@ def top_features(som: FittedMap, n_features: int = 5, *, standardize: bool = Tru
     som : fitted map
     n_features : int, default=5
         How many for each node, at most.
-    standardize : bool, default=True
-        Whether to count in each feature's standard deviations over the nodes. Without it, features
-        that are rare or vary little come later, which suits counts of words.
+    standardize : "auto" or bool, default="auto"
+        Whether to count in each feature's standard deviations over the nodes. That would put the
+        rarest words of a text first, so "auto" does not for the cosine and correlation metrics, or
+        from 1,000 features on.
 
     Returns
     -------
     ndarray of int, shape (n_nodes, n_features)
         Columns of the data, highest first: an index into any array of feature names.
     """
-    _fitted(som)
+    check_map(som)
     if not isinstance(n_features, Integral) or n_features < 1:
         raise ValueError(f"n_features must be an integer of 1 or more, got {n_features!r}.")
+    if standardize not in ("auto", True, False):
+        raise ValueError(f"standardize must be 'auto', True or False, got {standardize!r}.")
+    if standardize == "auto":
+        standardize = not som._fitted_metric.is_unit and som.codebook_.shape[1] < _MANY_FEATURES
     codebook, count = som.codebook_, min(int(n_features), som.codebook_.shape[1])
     mean = codebook.mean(axis=0, dtype=np.float64)
-    variance = sum((node - mean) ** 2 for node in codebook) / len(codebook)  # without a copy
-    spread = np.sqrt(np.where(np.ptp(codebook, axis=0) > 0, variance, np.inf)) if standardize else 1
-    out = np.empty((len(codebook), count), np.intp)
-    for node, top in zip(codebook, out, strict=True):
-        shortfall = (mean - node) / spread
-        best = np.flatnonzero(shortfall <= np.partition(shortfall, count - 1)[count - 1])
-        top[:] = best[np.argsort(shortfall[best], kind="stable")[:count]]
-    return out
-
-
-def _fitted(som: FittedMap) -> FittedMap:
-    if not isinstance(som, FittedMap):
-        raise TypeError(
-            f"Expected a fastsom map, got {type(som).__name__}. For a Pipeline, pass "
-            "pipeline[-1] and pipeline[:-1].transform(X)."
+    parts = list(gen_batches(len(codebook), max(1, _BLOCK_VALUES // len(mean))))
+    spread = np.ones(len(mean))
+    if standardize:
+        variance = sum(np.square(codebook[part] - mean).sum(axis=0) for part in parts) / len(
+            codebook
         )
-    check_is_fitted(som)
-    return som
+        spread = np.sqrt(np.where(np.ptp(codebook, axis=0) > 0, variance, np.inf))
+    return np.vstack([_least_columns((mean - codebook[part]) / spread, count) for part in parts])
+
+
+def _least_columns(scores: np.ndarray, count: int) -> np.ndarray:
+    """Return each row's `count` least columns, the lowest on a tie. It overwrites `scores`."""
+    if count > _FEW_COLUMNS:
+        return scores.argsort(axis=1, kind="stable")[:, :count].copy()
+    columns = np.empty((len(scores), count), np.intp)
+    for column in columns.T:
+        column[:] = scores.argmin(axis=1)
+        scores[np.arange(len(scores)), column] = np.inf
+    return columns
+
+
+def nearest_node(som: FittedMap, X: ArrayLike) -> tuple[np.ndarray, np.ndarray]:
+    """Return each row's distance to its winner and that winner, in memory whatever `X` is."""
+    task = partial(nearest_with_distances, som.codebook_, 1)
+    both = np.asarray(som._rows(X).per_row(lambda rows: np.hstack(task(rows)), (2,), np.float64))
+    return both[:, 0], both[:, 1].astype(np.int32)
 
 
 def _squared_steps(grid: Grid, origins: np.ndarray, nodes: np.ndarray) -> list[np.ndarray]:

@@ -116,6 +116,14 @@ def add_legend(ax: Axes, entries: dict[str, Artist]) -> None:
     plt.setp(ax.legend(handles, labels, **options).get_texts(), **plain(labels))
 
 
+def widen_to_square(ax: Axes) -> None:
+    """Give a map the shape of the embeddings beside it."""
+    limits = np.array([ax.get_xlim(), ax.get_ylim()])
+    spans = np.diff(limits)
+    x, y = limits.mean(axis=1, keepdims=True) + np.sign(spans) * abs(spans).max() * [-0.5, 0.5]
+    ax.set(xlim=x, ylim=y, frame_on=False)
+
+
 def tidy(ax: Axes) -> None:
     """Lighten the frame of axes that have scales."""
     ax.spines[["top", "right"]].set_visible(False)

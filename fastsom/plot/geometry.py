@@ -37,8 +37,7 @@ def outline(grid: Grid) -> np.ndarray:
 
 def periods(grid: Grid) -> np.ndarray:
     """Return the length after which the map repeats along x and y, or 0."""
-    wraps = [grid.wrap in ("cols", "both"), grid.wrap in ("rows", "both")]
-    return _pitch(grid) * (grid.shape or (0, 0))[::-1] * wraps
+    return np.array(grid._topology.periods, np.float64)
 
 
 def bounds(grid: Grid) -> np.ndarray:
@@ -46,8 +45,16 @@ def bounds(grid: Grid) -> np.ndarray:
     corners, period = outline(grid), periods(grid)
     low, high = grid.positions.min(axis=0), grid.positions.max(axis=0)
     margin = corners.max(axis=0) * (1 if grid.lattice else 1.5)
-    seam = -_pitch(grid) / 2
+    seam = -_pitch(grid.lattice) / 2
     return np.where(period > 0, [seam, seam + period], [low - margin, high + margin])
+
+
+def seams(grid: Grid) -> np.ndarray:
+    """Return the edges of the picture at which the map wraps, as segments."""
+    (left, low), (right, high) = bounds(grid)
+    upright = [[(x, low), (x, high)] for x in (left, right)]
+    level = [[(left, y), (right, y)] for y in (low, high)]
+    return np.array(upright + level)[np.repeat(periods(grid) > 0, 2)]
 
 
 def across_seams(
@@ -103,5 +110,18 @@ def border_segments(grid: Grid, groups: np.ndarray) -> np.ndarray:
     return across_seams(grid, grid.positions[nodes, None] + sides[side], 0.1)[0]
 
 
-def _pitch(grid: Grid) -> np.ndarray:
-    return np.array([1, _HEX_ROW_HEIGHT if grid.lattice == "hex" else 1])
+def bricks(centres: np.ndarray, width: float, lattice: str) -> tuple[np.ndarray, np.ndarray]:
+    """Return an image of each pixel's cell or -1, with its lowest and highest (x, y).
+
+    Each cell is two pixels wide, so that the rows of a hex lattice can be shifted by half.
+    """
+    pixel = width * _pitch(lattice) / (2, 1)
+    columns, rows = np.rint((centres - centres.min(axis=0)) / pixel).astype(int).T
+    image = np.full((rows.max() + 1, columns.max() + 2), -1, np.int32)
+    image[rows, columns] = image[rows, columns + 1] = np.arange(len(centres))
+    low = centres.min(axis=0) - pixel * (1, 0.5)
+    return image, np.array([low, low + pixel * image.shape[::-1]])
+
+
+def _pitch(lattice: str | None) -> np.ndarray:
+    return np.array([1, _HEX_ROW_HEIGHT if lattice == "hex" else 1])

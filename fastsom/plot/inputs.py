@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.utils.validation import check_array, check_is_fitted
+from sklearn.utils.validation import check_array
 
-from fastsom.base import FittedMap
 from fastsom.grid import Grid
+from fastsom.metrics.inputs import check_map, one_each
 
 Map = Any  # any `FittedMap` with `transform`
 Feature = int | str
@@ -17,18 +17,12 @@ Feature = int | str
 
 def grid_of(som: Map) -> Grid:
     """Return the grid of a fitted map."""
-    if not isinstance(som, FittedMap):
-        raise TypeError(
-            f"som must be a fitted map, got {type(som).__name__}. Of a Pipeline, pass the last "
-            "step, pipeline[-1], and the rows that it sees, pipeline[:-1].transform(X)."
-        )
-    check_is_fitted(som)
-    return som.grid_
+    return check_map(som).grid_
 
 
 def positions_of(som: Map, X: ArrayLike) -> np.ndarray:
     """Return the rows' positions as an array, whatever output the map is set to."""
-    grid_of(som)
+    check_map(som)
     return np.asarray(som.transform(X), np.float64)
 
 
@@ -38,16 +32,6 @@ def check_points(points: ArrayLike) -> np.ndarray:
     if xy.shape[1] != 2:
         raise ValueError(f"points must have the 2 columns x and y, got {xy.shape[1]}.")
     return xy
-
-
-def one_each(values: Any, count: int, name: str, unit: str, dtype: Any = None) -> np.ndarray:
-    """Return `values` as a vector, with one entry for each of `count` rows, nodes or features."""
-    vector = np.asarray(values, dtype)
-    if vector.shape != (count,):
-        raise ValueError(
-            f"{name} must have one entry for each of the {count} {unit}, got shape {vector.shape}."
-        )
-    return vector
 
 
 def node_values(values: Any, n_nodes: int) -> np.ndarray:

@@ -162,7 +162,7 @@ def add_points(
         canvas.add_colorbar(ax, dots, str(getattr(labels, "name", None) or ""), aspect)
         return
     entries: dict[str, Any] = {}
-    for code, (color, variant) in enumerate(shading.looks()):
+    for code, (color, variant) in enumerate(palette.looks(shading)):
         marks: dict[str, Any] = {"color": color, "marker": _MARKERS[variant]}
         is_unlabelled = shading.has_missing and code == len(shading.names) - 1
         depth = {"zorder": look["zorder"] - 0.1 * is_unlabelled}

@@ -70,14 +70,24 @@ function write(panel) {
   panel.written.data = data
 }
 
+// Written names move with a drag, so they need no second painting until it ends.
+function isDragged(panel) {
+  const {x_range, document} = panel.plot
+  const state = stateOf(panel)
+  const [before, span] = [state.span, x_range.end - x_range.start]
+  state.span = span
+  return document.interactive_duration() >= 0 && Math.abs(span / before - 1) < 1e-6
+}
+
 export default ({panels, search, status, summary}) => {
   if (isDue) return
   isDue = true
   requestAnimationFrame(() => {
     const query = fold(search.value_input.trim())
     for (const panel of panels) {
-      if (query != stateOf(panel).query) find(panel, query)
-      write(panel)
+      const isNew = query != stateOf(panel).query
+      if (isNew) find(panel, query)
+      if (!isDragged(panel) || isNew) write(panel)
     }
     const count = stateOf(panels[0]).matches.length
     status.text = query ? `${count.toLocaleString("en")} found; ${summary}` : summary

@@ -12,6 +12,7 @@ from matplotlib.patches import Patch
 from matplotlib.ticker import MaxNLocator
 from numpy.typing import ArrayLike
 
+from fastsom.metrics.inputs import classify
 from fastsom.plot import canvas, geometry, inputs, palette
 from fastsom.plot.inputs import Feature, Map
 from fastsom.plot.palette import BLANK, FAINT, INK
@@ -167,11 +168,11 @@ def classes(
     -------
     Axes
     """
-    grid, winners = inputs.grid_of(som), som.kneighbors(X, 1)[1].ravel()
+    grid, winners = inputs.grid_of(som), np.asarray(som.kneighbors(X, 1)[1]).ravel()
     found = palette.check_classes(labels, len(winners))
     counts = np.zeros((len(grid) + 1, len(found.names)))  # the last row takes the winner -1
     np.add.at(counts, (winners, found.codes), 1)
-    counts, looks = counts[:-1], found.looks()
+    counts, looks = counts[:-1], palette.looks(found)
     votes = counts.copy()
     if found.has_missing:
         votes[:, -1] = 0.5  # less than any labelled row
@@ -203,14 +204,16 @@ def _wedges(counts: np.ndarray, code: int) -> tuple[np.ndarray, np.ndarray]:
     return nodes, np.pad(0.46 * geometry.on_circle(turns), ((0, 0), (1, 0), (0, 0)))
 
 
-def borders(som: Map, node_labels: ArrayLike, *, ax: Axes | None = None, **style: Any) -> Axes:
+def borders(
+    som: Map, node_labels: ArrayLike | None = None, *, ax: Axes | None = None, **style: Any
+) -> Axes:
     """Draw the borders between groups of nodes. On a graph, strike the links between groups.
 
     Parameters
     ----------
     som : fitted map
-    node_labels : array-like, shape (n_nodes,)
-        The group of each node.
+    node_labels : array-like, shape (n_nodes,), optional
+        The group of each node. By default the `node_labels_` of a clustering or a classifier.
     ax : Axes, optional
         By default a new figure with the U-matrix.
     **style
@@ -221,7 +224,12 @@ def borders(som: Map, node_labels: ArrayLike, *, ax: Axes | None = None, **style
     Axes
     """
     grid = inputs.grid_of(som)
-    groups = palette.classify(inputs.one_each(node_labels, len(grid), "node_labels", "nodes")).codes
+    if node_labels is None and (node_labels := getattr(som, "node_labels_", None)) is None:
+        raise ValueError(
+            f"A {type(som).__name__} has no groups of its own. Pass node_labels, with the group of "
+            "each node, or fit a SOMClustering."
+        )
+    groups = classify(node_labels, len(grid), "node_labels", "nodes").codes
     ax = backdrop(som, ax)
     segments: Any = geometry.border_segments(grid, groups)
     lines = LineCollection(segments, colors=INK, linewidths=1.4, capstyle="round", zorder=3)

@@ -5,7 +5,7 @@ from importlib.resources import files
 from os import PathLike
 from typing import Any
 
-from bokeh import models
+from bokeh import events, models
 from bokeh.embed import file_html
 from bokeh.models.widgets import Div, TextInput
 from bokeh.resources import INLINE
@@ -44,6 +44,7 @@ class Page:
             panel.plot.js_on_change("inner_width", script)  # set when the plot is first laid out
             panel.plot.x_range.js_on_change("start", script)
             panel.plot.y_range.js_on_change("start", script)
+            panel.plot.js_on_event(events.LODEnd, script)
             figures.append(models.Column(children=[_text(caption)] * bool(caption) + [panel.plot]))
         controls = [search, *(panel.switch for panel in panels if panel.switch), status]
         heading = _text(title, styles={"font-size": "18px", "font-weight": "600"})

@@ -3,7 +3,7 @@
 from typing import Any
 
 import numpy as np
-from bokeh import models
+from bokeh import events, models
 from bokeh.core.properties import value
 from bokeh.models.annotations import ColorBar, Legend, LegendItem
 from bokeh.models.widgets import Select
@@ -11,17 +11,28 @@ from bokeh.plotting import figure
 from bokeh.transform import linear_cmap
 from matplotlib.colors import Colormap, to_hex
 
+from fastsom.metrics.inputs import Classes
 from fastsom.plot import geometry, palette
 from fastsom.plot.scene import Cells, Items, Scene
 
 _MARKERS = ("circle", "triangle", "square", "diamond")
-_MANY = 3000
+_MANY, _MANY_CELLS = 3000, 1000
 _FONT, _FONT_SIZE = "sans-serif", "12px"
 _BAR: dict[str, Any] = {"width": 12, "padding": 6, "major_tick_line_color": None}
 _SWITCH = """
 const {values, palette, low, high} = layers[Number(cb_obj.value)]
 mapper.setv({palette, low, high})
 source.data = {...source.data, value: values}
+"""
+_STAND_IN = """
+const is_moving = cb_obj.event_name == "lodstart"
+const {value} = cells.data_source.data, [pixels] = image.data_source.data.image
+if (is_moving) {
+  owners.forEach((cell, at) => (pixels[at] = cell < 0 ? -Infinity : value[cell]))
+  image.data_source.change.emit()
+}
+image.visible = is_moving
+cells.visible = !is_moving
 """
 
 
@@ -33,6 +44,7 @@ class Panel:
         scale = ((width, height) / extent).min()
         frame = np.maximum(extent * scale, 240).round()
         (left, low), (right, high) = middle + np.outer([-0.5, 0.5], frame / scale)
+        n_discs = len(scene.cells.centres) if scene.cells and not scene.cells.lattice else 0
         options: dict[str, Any] = {
             "x_range": (left, right),
             "y_range": (high, low) if scene.is_y_down else (low, high),
@@ -41,8 +53,8 @@ class Panel:
             "tools": "pan,wheel_zoom,zoom_in,zoom_out,reset,save",
             "active_scroll": "wheel_zoom",
             "toolbar_location": "left",
-            # While the view moves, dots are thinned if there are many, and cells never.
-            "lod_threshold": max(_MANY, len(scene.cells.centres) if scene.cells else 0),
+            # While the view moves, dots are thinned if there are many, and a graph's nodes never.
+            "lod_threshold": max(_MANY, n_discs),
             "lod_factor": 8,
             "lod_interval": 10_000,
             "lod_timeout": 200,
@@ -54,6 +66,9 @@ class Panel:
         if len(scene.links):
             self.plot.segment(*scene.links.reshape(-1, 4).T, color=palette.FAINT)
         cell_hover = scene.cells and self._add_cells(scene.cells)
+        if len(scene.seams):
+            dashes: dict[str, Any] = {"color": palette.INK, "line_width": 3, "line_dash": [8, 6]}
+            self.plot.segment(*scene.seams.reshape(-1, 4).T, name="seams", **dashes)
         dots = self._add_items(scene.items)
         if cell_hover:  # an item's tooltip takes the place of that of the cell under it
             code = "return items.inspected.indices.length == 0"
@@ -79,6 +94,10 @@ class Panel:
             glyphs = self.plot.rect("x", "y", cells.width, cells.width, **look)
         else:
             glyphs = self.plot.circle("x", "y", cells.width / 2, line_color=palette.FAINT, **look)
+        if cells.lattice and len(x) > _MANY_CELLS:
+            self._add_stand_in(
+                geometry.bricks(cells.centres, cells.width, cells.lattice), glyphs, fill
+            )
         if len(layers) > 1:
             options: Any = [(str(at), layer.name) for at, layer in enumerate(cells.layers)]
             self.switch = Select(title="Colour nodes by", options=options, value="0")
@@ -87,13 +106,25 @@ class Panel:
         tips = [(title, f"@fact{at}") for at, title in enumerate(cells.facts)]
         return _hover(glyphs, tips + [("value", "@value")] * (len(layers) > 1))
 
+    def _add_stand_in(self, bricks: tuple, cells: Any, fill: Any) -> None:
+        """Show one image in place of the `cells` while the view moves, which draws far sooner."""
+        owners, (low, high) = bricks
+        fill.transform.low_color = (0, 0, 0, 0)  # for the pixels without a cell
+        (x, y), (dw, dh), pixels = low, high - low, np.zeros(owners.shape)
+        look = {"color_mapper": fill.transform, "visible": False, "name": "stand-in"}
+        image = self.plot.image([pixels], x, y, dw, dh, **look)
+        args = {"cells": cells, "image": image, "owners": owners.ravel()}
+        script = models.CustomJS(args=args, code=_STAND_IN)
+        self.plot.js_on_event(events.LODStart, script)
+        self.plot.js_on_event(events.LODEnd, script)
+
     def _add_items(self, items: Items) -> Any:
         x, y = items.points.T
         data: dict[str, Any] = {"x": x, "y": y, "name": items.names}
         tips = [("name", "@name"), ("position", "@x, @y")]
         look: dict[str, Any] = {"fill_color": palette.ACCENT}
-        if isinstance(items.shading, palette.Classes):
-            codes, looks = items.shading.codes, items.shading.looks()
+        if isinstance(items.shading, Classes):
+            codes, looks = items.shading.codes, palette.looks(items.shading)
             data["label"] = [items.shading.names[code] for code in codes]
             data["color"] = [looks[code][0] for code in codes]
             data["marker"] = [_MARKERS[looks[code][1]] for code in codes]
@@ -121,9 +152,9 @@ class Panel:
         facts = {"font": f"{_FONT_SIZE} {_FONT}", "are_named": items.are_named}
         return facts | {"found": found, "written": written}
 
-    def _add_legend(self, classes: palette.Classes) -> None:
+    def _add_legend(self, classes: Classes) -> None:
         entries = []
-        for name, (color, variant) in zip(classes.names, classes.looks(), strict=True):
+        for name, (color, variant) in zip(classes.names, palette.looks(classes), strict=True):
             key = self.plot.scatter([np.nan], [np.nan], color=color, marker=_MARKERS[variant])
             entries.append(LegendItem(label=name, renderers=[key]))
         look: dict[str, Any] = {"location": "top", "border_line_color": None, "nrows": 20}

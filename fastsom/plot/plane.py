@@ -7,14 +7,13 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import sparse
 from sklearn.decomposition import PCA
-from sklearn.preprocessing import normalize
 
+from fastsom.large import open_rows
 from fastsom.parallel import Workers
 from fastsom.plot import inputs
 from fastsom.plot.inputs import Feature, Map
-from fastsom.rows import Metric
+from fastsom.rows import Metric, make_rows
 from fastsom.rows.layers import LAYERS, layers_of
-from fastsom.validation import check_rows
 
 _MAX_ROWS = 5000
 
@@ -33,7 +32,7 @@ class Plane:
         feature_names: ArrayLike | None,
     ) -> None:
         names = inputs.name_features(som, feature_names)
-        sample = som.codebook_[:0] if X is None else _sample(X, som)
+        sample = som.codebook_[:0] if X is None else _sample(X, som).astype(np.float64)
         self._pca: PCA | None = None
         if features is not None or len(names) <= 2:
             chosen = range(len(names)) if features is None else features
@@ -60,9 +59,12 @@ class Plane:
 
 def _sample(X: ArrayLike, som: Map) -> Any:
     """Return some of the rows as the map sees them: at unit length, if only direction counts."""
-    rows, metric = check_rows(som, X, Workers(som.n_jobs), reset=False)[0], som._fitted_metric
-    chosen = np.random.default_rng(0).choice(rows.shape[0], min(rows.shape[0], _MAX_ROWS), False)
-    rows = rows[np.sort(chosen)].astype(np.float64)
+    metric, workers = som._fitted_metric, Workers(som.n_jobs)
+    given = open_rows(som, X, Metric("euclidean"), workers, reset=False)
+    if (count := given.count(None)) == 0:
+        return som.codebook_[:0]
+    chosen = np.sort(np.random.default_rng(0).choice(count, min(count, _MAX_ROWS), False))
+    rows = given.at_shares((chosen + 0.5) / count, None)
     if metric.name != LAYERS:
         return _as_seen(rows, metric)
     layers = layers_of(metric)
@@ -74,10 +76,11 @@ def _sample(X: ArrayLike, som: Map) -> Any:
 
 
 def _as_seen(rows: Any, metric: Metric) -> Any:
-    if metric.name == "correlation":
-        rows = np.ma.masked_invalid(rows.toarray() if sparse.issparse(rows) else rows)
-        rows = (rows - rows.mean(axis=1, keepdims=True)).filled(0)
-    return normalize(_filled(rows, np.zeros(rows.shape[1]))) if metric.is_unit else rows
+    if not metric.is_unit:
+        return rows
+    rows = rows.sorted_indices() if sparse.issparse(rows) else np.ascontiguousarray(rows)
+    has_gaps = not sparse.issparse(rows) and bool(np.isnan(rows).any())
+    return make_rows(rows, metric, Workers(1), has_gaps).take(slice(None))
 
 
 def _filled(rows: Any, typical: np.ndarray) -> Any:

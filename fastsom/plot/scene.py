@@ -1,6 +1,7 @@
 """What one panel of the interactive page shows, as plain arrays."""
 
 from collections.abc import Iterable
+from itertools import compress
 from numbers import Integral
 from typing import NamedTuple
 
@@ -8,8 +9,11 @@ import numpy as np
 from matplotlib.colors import Colormap
 from numpy.typing import ArrayLike
 
+from fastsom.metrics.inputs import Classes
+from fastsom.metrics.maps import nearest_node, top_features
 from fastsom.plot import geometry, inputs, palette
 from fastsom.plot.inputs import Feature, Map
+from fastsom.rows.base import count_wins
 
 MAX_POINTS = 20_000
 _DEFAULT_FEATURES = 64
@@ -41,7 +45,7 @@ class Items(NamedTuple):
     points: np.ndarray
     names: list[str]
     are_named: bool
-    shading: palette.Classes | np.ndarray | None
+    shading: Classes | np.ndarray | None
     n_rows: int
 
 
@@ -52,6 +56,7 @@ class Scene(NamedTuple):
     items: Items
     cells: Cells | None = None
     links: np.ndarray = np.empty((0, 2, 2))
+    seams: np.ndarray = np.empty((0, 2, 2))
     is_y_down: bool = False
 
 
@@ -69,20 +74,22 @@ def map_scene(
     if features is None:
         features = inputs.varied_features(som.codebook_, _DEFAULT_FEATURES)
     columns = inputs.find_features(features, titles)
-    distances, winners = (column.ravel() for column in som.kneighbors(X, 1))
+    distances, winners = nearest_node(som, X)
     ranks = _ranks(winners, distances)
     items = _items(inputs.positions_of(som, X), labels, names, ranks, max_points)
     counts, facts = _tally(winners, ranks, len(grid), names)
     facts = {"node": list(range(len(grid)))} | facts
-    facts["top features"] = _top_features(som.codebook_, titles)
+    facts["top features"] = _name_top_features(som, titles)
     layers = [Layer("U-matrix", som.u_matrix(), palette.RELIEF), counts]
     layers += [Layer(titles[at], som.codebook_[:, at], palette.VALUES) for at in columns]
     polygons, nodes = geometry.cells(grid)  # a cell that a seam cuts comes twice
     layers = [layer._replace(values=layer.values[nodes]) for layer in layers]
     facts = {title: [lines[node] for node in nodes] for title, lines in facts.items()}
     cells = Cells(polygons.mean(axis=1), grid.lattice, geometry.cell_width(grid), layers, facts)
-    scene = Scene(geometry.bounds(grid), items, cells, is_y_down=grid.lattice is not None)
-    return scene if grid.lattice else scene._replace(links=grid.positions[geometry.links(grid)])
+    scene = Scene(geometry.bounds(grid), items, cells)
+    if grid.lattice:
+        return scene._replace(seams=geometry.seams(grid), is_y_down=True)
+    return scene._replace(links=grid.positions[geometry.links(grid)])
 
 
 def embedding_scene(
@@ -131,7 +138,7 @@ def _items(
         raise ValueError(f"max_points must be an integer of 0 or more, got {max_points!r}.")
     kept = np.sort(np.argsort(ranks, kind="stable")[: min(max_points, np.isfinite(ranks).sum())])
     shading = None if labels is None else palette.check_shading(labels, len(points))
-    if isinstance(shading, palette.Classes):
+    if isinstance(shading, Classes):
         shading = shading._replace(codes=shading.codes[kept])
     elif shading is not None:
         shading = shading[kept]
@@ -145,7 +152,7 @@ def _tally(
     owners: np.ndarray, ranks: np.ndarray, n_cells: int, names: ArrayLike | None
 ) -> tuple[Layer, dict[str, list]]:
     """Count all rows of each cell, and name its first few."""
-    counts = np.bincount(owners + 1, minlength=n_cells + 1)[1:]
+    counts = count_wins(owners, None, n_cells)
     facts = {"rows": [f"{count:,}" for count in counts]}
     if names is not None:
         texts, top = inputs.check_names(names, len(owners)), np.flatnonzero(ranks < _N_TOP)
@@ -156,15 +163,9 @@ def _tally(
     return Layer("hits", np.where(counts > 0, counts, np.nan), palette.COUNTS), facts
 
 
-def _top_features(codebook: np.ndarray, titles: list[str]) -> list[str]:
-    """Name the features in which each node is most standard deviations above the nodes' mean."""
-    mean, spread = codebook.mean(axis=0, dtype=np.float64), codebook.std(axis=0, dtype=np.float64)
-    spread[spread == 0] = np.inf
-    lines, count = [], min(_N_TOP, len(titles))
-    for node in codebook:
-        scores = (node - mean) / spread
-        top = np.argpartition(-scores, count - 1)[:count]
-        lines.append(
-            ", ".join(titles[at] for at in top[np.argsort(-scores[top])] if scores[at] > 0)
-        )
-    return lines
+def _name_top_features(som: Map, titles: list[str]) -> list[str]:
+    """Name each node's `top_features`, as far as it is above the nodes' mean in them."""
+    top, mean = top_features(som, _N_TOP), som.codebook_.mean(axis=0, dtype=np.float64)
+    are_above = np.take_along_axis(som.codebook_, top, axis=1) > mean[top]
+    rows = zip(np.array(titles, object)[top].tolist(), are_above.tolist(), strict=True)
+    return [", ".join(compress(*row)) for row in rows]

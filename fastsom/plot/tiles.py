@@ -22,7 +22,8 @@ def colors(som: Map, vectors: ArrayLike | None = None, *, ax: Axes | None = None
     ----------
     som : fitted map
     vectors : array-like, shape (n_nodes, 3), optional
-        By default the codebook. Values run from 0 to 1, or to 255 if any is above 2.
+        By default the codebook. Values of about 0 to 1 or 0 to 255 are colours as they are. Any
+        others are stretched, so that each feature fills its channel.
     ax : Axes, optional
 
     Returns
@@ -88,7 +89,14 @@ def _node_vectors(som: Map, vectors: ArrayLike | None, shape: tuple[int, ...]) -
 
 def _as_rgb(values: np.ndarray) -> np.ndarray:
     """Nodes can lie a little outside the data, so values just past 1 do not mean bytes."""
-    return np.clip(values / (255 if (values > 2).any() else 1), 0, 1)
+    low, high = values.min(), values.max()
+    if low >= -0.25 and high <= 2:
+        return np.clip(values, 0, 1)
+    if low >= -64 and 32 < high <= 320:
+        return np.clip(values / 255, 0, 1)
+    channels = values.reshape(-1, 3)
+    spans = np.ptp(channels, axis=0)
+    return (values - channels.min(axis=0)) / np.where(spans > 0, spans, 1)
 
 
 def _mosaic(grid: Grid, tiles: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

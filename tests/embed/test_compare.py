@@ -8,7 +8,7 @@ from scipy import sparse
 from sklearn.base import clone
 from sklearn.decomposition import PCA
 
-from fastsom import SOM, metrics
+from fastsom import SOM, Grid, SOMClassifier, metrics
 from fastsom.embed import TSNE, Isomap, compare
 from fastsom.neighbors import Space
 from tests.embed.cases import sheet
@@ -57,6 +57,17 @@ def test_given_estimators_keep_their_parameters_and_stay_unfitted():
     assert compare(X, "MDS", som=False).table["method"] == ["MDS"]
 
 
+def test_a_classifier_learns_the_labels_and_is_measured_and_drawn_as_a_map():
+    rows, labels, som = X.toarray(), np.arange(150) % 3, SOMClassifier(Grid(4, 5, wrap="both"))
+    result = compare(rows, [], labels=labels, som=som)
+    fitted = clone(som).fit(rows, labels)
+    assert_array_equal(result.embeddings["SOM"], fitted.transform(rows))
+    assert result.table["neighbors_kept"] == [metrics.neighbors_kept(rows, fitted)]
+    assert result.interactive().layout.select_one({"name": "cells"})
+    with pytest.raises(TypeError, match="som must be a map"):
+        compare(rows, som=(4, 5))
+
+
 def test_each_method_gets_a_panel(result):
     plt.switch_backend("agg")
     axes = result.plot()
@@ -81,6 +92,7 @@ def test_each_panel_of_the_page_has_the_names(result):
         ({"methods": [], "som": False}, "nothing to compare"),
         ({"methods": {"wrong": TSNE(perplexity=-1)}}, "perplexity"),
         ({"names": NAMES[1:]}, "names must have one entry"),
+        ({"som": SOMClassifier()}, "Pass that as labels"),
         ({"n_neighbors": 75}, "less than half"),
     ],
 )

@@ -9,7 +9,7 @@ from scipy.spatial.distance import cdist
 from sklearn import manifold
 from sklearn.datasets import load_digits
 
-from fastsom import SOM
+from fastsom import SOM, Grid
 from fastsom.metrics import continuity, neighbors_kept, trustworthiness
 from tests.cases import normal
 
@@ -93,3 +93,12 @@ def test_bad_input_is_named(arguments, options, message):
 def test_a_map_of_digits_keeps_its_neighbours():
     digits = load_digits().data
     assert neighbors_kept(digits, SOM((15, 15)).fit_transform(digits)) >= 0.43
+
+
+def test_a_map_keeps_its_neighbours_across_the_seam():
+    turns = 2 * np.pi * np.arange(24) / 24
+    ring = np.column_stack([np.cos(turns), np.sin(turns)])
+    som = SOM.from_codebook(ring, Grid(1, 24, wrap="cols"))
+    assert neighbors_kept(ring, som.transform(ring), 2) == 46 / 48
+    for measure in (neighbors_kept, trustworthiness, continuity):
+        assert measure(ring, som, 2) == 1

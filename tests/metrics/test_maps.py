@@ -1,5 +1,6 @@
 """The measures of a map, against their definitions."""
 
+import dask.array as da
 import numpy as np
 import pandas as pd
 import pytest
@@ -27,10 +28,11 @@ def test_distortion_weighs_all_nodes(name, sigma):
         assert metrics.distortion(som, rows, sigma, weights) == pytest.approx(expected)
 
 
+@pytest.mark.parametrize("has_ties", [False, True])
 @pytest.mark.parametrize("name", GRIDS)
-def test_topographic_product_follows_its_definition(name):
+def test_topographic_product_follows_its_definition(name, has_ties):
     grid, geometry = GRIDS[name].grid, GRIDS[name].geometry
-    C = normal(len(grid), 3)
+    C = np.argsort(normal(len(grid), 1), axis=0) * 1.0 if has_ties else normal(len(grid), 3)
     som, in_data = SOM.from_codebook(C, grid), naive.distance_matrix(C, C)
     on_grid, logs = np.sqrt(geometry.squared.round(9)), []
     if np.isinf(on_grid).any():
@@ -38,7 +40,7 @@ def test_topographic_product_follows_its_definition(name):
             metrics.topographic_product(som)
         return
     for V, A in zip(in_data, on_grid, strict=True):
-        by_grid, by_data = np.lexsort((V, A))[1:], np.argsort(V)[1:]
+        by_grid, by_data = np.lexsort((V, A))[1:], np.lexsort((A, V))[1:]
         ratios = V[by_grid] / V[by_data] * A[by_grid] / A[by_data]
         logs += [np.log(ratios[:k].prod()) / (2 * k) for k in range(1, len(grid))]
     assert metrics.topographic_product(som) == pytest.approx(np.mean(logs or 0), abs=1e-12)
@@ -64,6 +66,27 @@ def test_top_features_stand_out_from_the_other_nodes():
     som = SOM.from_codebook(C, (1, 3))
     assert_array_equal(metrics.top_features(som, 1), [[3], [0], [2]])
     assert_array_equal(metrics.top_features(som, 9, standardize=False)[2], [2, 1, 3, 0])
+
+
+@pytest.mark.parametrize("count", [3, 50])
+@pytest.mark.parametrize(
+    ("width", "metric", "is_scaled"),
+    [(60, "euclidean", True), (60, "cosine", False), (1000, "euclidean", False)],
+)
+def test_top_features_of_text_are_not_standardized(width, metric, is_scaled, count):
+    som = SOM.from_codebook(normal(70, width) * np.arange(1, width + 1), (7, 10), metric=metric)
+    scores = (som.codebook_.mean(axis=0) - som.codebook_) / (
+        som.codebook_.std(axis=0) if is_scaled else 1
+    )
+    assert_array_equal(metrics.top_features(som, count), scores.argsort()[:, :count])
+
+
+def test_rows_on_dask_give_the_same_results():
+    X = np.array([[3], [np.nan], [1], [21], [-2], [18]])
+    lazy = da.from_array(X, 4)
+    assert [list(rows) for rows in metrics.rows_per_node(LINE, lazy)] == [[2, 4, 0], [], [3, 5]]
+    assert metrics.purity(LINE, lazy, list("abbcac")) == 4 / 5
+    assert metrics.distortion(LINE, lazy) == pytest.approx(metrics.distortion(LINE, X))
 
 
 def test_bad_input_is_named():

@@ -6,6 +6,7 @@ import shutil
 
 import numpy as np
 import pytest
+from bokeh.models import Plot
 from matplotlib.colors import to_rgb
 from matplotlib.image import imread
 from numpy.testing import assert_allclose
@@ -144,12 +145,35 @@ def test_ten_thousand_names_stay_apart_and_zoom_and_search_reach_more(visit):
         tab.page.mouse.wheel(0, -300)
         tab.settle()
     assert len(set(tab.column("written", "text")) - set(before)) > 50
+    zoomed = tab.column("written", "text")
+    tab.page.mouse.down()
+    tab.page.mouse.move(*tab.pixel((1, 1)), steps=2)
+    tab.page.mouse.up()
+    script = "n => Bokeh.documents[0].get_model_by_name('written').data.text.join() != n"
+    tab.page.wait_for_function(script, arg=",".join(zoomed))
     far = 1000 + int(X[1000:].sum(axis=1).argmax())
     tab.search(f"word{far}")
     assert tab.column("written", "text") == [f"word{far}"]
     assert_allclose(tab.column("found", "x"), som.transform(X)[[far], 0])
     tab.search("word999")
     expect(tab.page.get_by_text("11 found; 10,000 rows")).to_be_visible()
+
+
+def test_a_large_map_keeps_its_colours_while_it_is_dragged(visit):
+    layout = np.append(-1, np.arange(33 * 34 - 1)).reshape(33, 34)
+    som = random_map(grid := Grid.from_layout(layout, "hex"))
+    page = plot.interactive(som, som.codebook_, max_points=0)
+    page.layout.select_one({"type": Plot}).lod_timeout = 60_000
+    tab, points = visit(page), np.vstack([(0, 0), grid.positions[400:1000:75]])
+    tab.page.locator("select").select_option(label="feature 1")
+    tab.settle()
+    at_rest, (x, y) = tab.colors_at(points), tab.pixel((30, 3))
+    tab.page.mouse.move(x, y)
+    tab.page.mouse.down()
+    tab.page.mouse.move(x + 20, y + 20, steps=3)
+    tab.page.wait_for_function("Bokeh.documents[0].get_model_by_name('stand-in').visible")
+    tab.settle()
+    assert_allclose(tab.colors_at(points), at_rest, atol=0.01)
 
 
 def test_one_search_serves_embeddings_side_by_side_in_a_notebook(visit):

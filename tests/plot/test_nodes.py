@@ -11,7 +11,7 @@ from matplotlib.colors import to_rgb
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.exceptions import NotFittedError
 
-from fastsom import SOM, Grid, plot
+from fastsom import SOM, Grid, SOMClustering, plot
 from fastsom.plot import geometry, palette
 from tests.plot.cases import GRIDS, colors_at, each_grid, flat_map, legend_texts, random_map
 
@@ -182,3 +182,17 @@ for library in ("matplotlib", "bokeh"):
     lines = subprocess.check_output([sys.executable, "-c", script], text=True).splitlines()
     remedy = 'Run `pip install ".[plot]"` in your clone of fastsom.'
     assert lines == [f"fastsom.plot needs {name}. {remedy}" for name in ("matplotlib", "bokeh")]
+
+
+def test_other_values_are_stretched_to_colours():
+    som = SOM.from_codebook([[-2.0, 3, 5], [2, 0, 5], [0, 1.5, 5]], (1, 3))
+    expected = [[0, 1, 0], [1, 0, 0], [0.5, 0.5, 0]]
+    assert_allclose(colors_at(plot.colors(som), som.grid_.positions), expected, atol=0.01)
+
+
+def test_borders_default_to_those_of_a_clustering():
+    som = SOMClustering(n_clusters=2, grid=(1, 4)).fit([[0.0], [1], [9], [10]])
+    (border,) = plot.borders(som).collections[-1].get_segments()
+    assert_allclose(border[:, 0], np.flatnonzero(np.diff(som.node_labels_))[0] + 0.5)
+    with pytest.raises(ValueError, match="Pass node_labels"):
+        plot.borders(random_map(Grid(2, 2)))

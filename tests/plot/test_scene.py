@@ -1,5 +1,6 @@
 """What the page holds, without a browser."""
 
+import dask.array as da
 import numpy as np
 from numpy.testing import assert_array_equal
 
@@ -41,3 +42,25 @@ def test_many_points_of_an_embedding_are_binned():
     is_inside = (np.abs(points[:, None] - cells.centres) < cells.width / 2).all(axis=2)
     assert_array_equal(cells.layers[0].values, is_inside.sum(axis=0))
     assert is_inside.sum() == 3000
+
+
+def test_seams_are_the_edges_that_wrap():
+    for wrap, expected in {
+        None: [],
+        "cols": [[-0.5, -0.5, -0.5, 1.5], [2.5, -0.5, 2.5, 1.5]],
+    }.items():
+        som = flat_map(Grid(2, 3, wrap=wrap))
+        assert map_scene(som, som.codebook_).seams.reshape(-1, 4).tolist() == expected
+        assert bool(
+            list(plot.interactive(som, som.codebook_).layout.select({"name": "seams"}))
+        ) == bool(wrap)
+
+
+def test_rows_on_dask_give_the_same_scene_and_mesh():
+    som, X = flat_map(Grid(2, 2)), np.random.default_rng(0).random((30, 2))
+    lazy = da.from_array(X, (11, 2))
+    assert (
+        map_scene(som, lazy, names=range(30)).cells.facts
+        == map_scene(som, X, names=range(30)).cells.facts
+    )
+    assert_array_equal(plot.mesh(som, lazy).lines[0].get_xydata(), X)
