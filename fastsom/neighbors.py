@@ -1,5 +1,6 @@
 """Rows among rows: the neighbour graph and the distances that measures and embeddings share."""
 
+import math
 from collections.abc import Callable
 from typing import Any, NamedTuple, Self
 
@@ -16,6 +17,9 @@ PRECOMPUTED = Metric("precomputed")
 _EUCLIDEAN = Metric("euclidean")
 _BLOCK_VALUES = 2**20
 _BLOCK_ROWS = 16, 256  # the least and the most; fixed, so that bits do not depend on the threads
+_DENSE_SHARE = 0.15  # of non-zeros; from here on, dense rows are quicker and need no more memory
+
+BlockTask = Callable[[slice, np.ndarray], object]
 
 
 class Neighbors(NamedTuple):
@@ -55,6 +59,8 @@ def prepare(X: Any, has_gaps: bool, metric: Metric, workers: Workers) -> Any:
 def make_space(X: Any, has_gaps: bool, metric: Metric, workers: Workers) -> "Space":
     """Return the space of checked data."""
     values = prepare(X, has_gaps, metric, workers)
+    if sparse.issparse(values) and values.nnz >= _DENSE_SHARE * math.prod(values.shape):
+        values = values.toarray()
     if metric == PRECOMPUTED:
         if X.shape[0] != X.shape[1]:
             raise ValueError(f"A precomputed X must be a square table, got shape {X.shape}.")
@@ -114,9 +120,12 @@ class Space:
         self._in_blocks(pairs.measure_all if pairs else self._measurer(queries), len(found), select)
         return Neighbors(self.report(squared), found)
 
-    def in_blocks(self, queries: Any, task: Callable[[slice, np.ndarray], object]) -> None:
-        """Call `task` on threads, with slices of the queries and their squared distances."""
-        self._in_blocks(self._measurer(queries), queries.shape[0], task)
+    def in_blocks(self, queries: Any, task: BlockTask, pair_cost: float = 0) -> None:
+        """Call `task` on threads, with slices of the queries and their squared distances.
+
+        `pair_cost` is the rough nanoseconds that it spends on a distance.
+        """
+        self._in_blocks(self._measurer(queries), queries.shape[0], task, pair_cost)
 
     def report(self, squared: np.ndarray) -> np.ndarray:
         """Turn squared distances into those that users see, in place."""
@@ -132,7 +141,9 @@ class Space:
             block[np.arange(len(block)), rows[part]] = -1
             count_nearer(block, frozen(targets[part]), out[part])
 
-        self.in_blocks(self.values if len(rows) == len(self) else self.values[rows], task)
+        self.in_blocks(
+            self.values if len(rows) == len(self) else self.values[rows], task, targets.shape[1] / 8
+        )
         return out
 
     def _as_rows(self, queries: np.ndarray) -> Rows:
@@ -156,7 +167,7 @@ class Space:
         return lambda first, out: measure(first, np.tile(every, (len(out), 1)), out)
 
     def _in_blocks(
-        self, measure: MeasureAll, n_queries: int, task: Callable[[slice, np.ndarray], object]
+        self, measure: MeasureAll, n_queries: int, task: BlockTask, pair_cost: float = 0
     ) -> None:
         size = int(np.clip(_BLOCK_VALUES // len(self), *_BLOCK_ROWS))
 
@@ -169,5 +180,6 @@ class Space:
 
         # A user's function may not be safe to call from several threads.
         workers = Workers(1) if callable(self.metric.name) else self.workers
+        pair_cost += 5 + self.values.size / len(self) / 20 * (self.columns is None)
         with serial_blas():
-            workers.run(run, -(-n_queries // size), 5 * min(size, n_queries) * len(self))
+            workers.run(run, -(-n_queries // size), pair_cost * min(size, n_queries) * len(self))

@@ -18,6 +18,7 @@ from fastsom.parallel import Workers
 _AUTO_LANDMARKS = 1000
 _PLACING_STEPS = 300
 _PLACING_PRECISION = 1e-5  # of the layout's size
+_FAR = 1e12  # times the layout's size
 
 
 class MDS(Embedding):
@@ -159,18 +160,23 @@ def _smacof(
 def _place(landmarks: Space, layout: np.ndarray, queries: Any) -> tuple[np.ndarray, np.ndarray]:
     """Return the positions of least stress towards the landmarks, and the sums of `_Run`."""
     unit = power_of_two(np.abs(layout).max())
-    anchors = frozen(layout.T.astype(np.float64) / unit)
+    anchors = frozen(np.divide(layout.T, unit, dtype=np.float64).astype(layout.dtype))
     points, sums = np.empty((queries.shape[0], len(anchors))), np.empty((queries.shape[0], 2))
 
     def task(part: slice, squared: np.ndarray) -> None:
-        table, scratch = landmarks.report(squared) / unit, np.empty(len(layout))
-        starts, is_known = anchors.T[table.argmin(axis=1)].copy(), table.min(axis=1) == 0
+        wanted = landmarks.report(squared) / unit
+        starts, is_known = anchors.T[wanted.argmin(axis=1)], wanted.min(axis=1) == 0
+        # So far out only the direction counts, and float32 squares stay finite.
+        zoom = np.maximum(wanted.max(axis=1, keepdims=True) / _FAR, 1)
+        table, scratch = (wanted / zoom).astype(layout.dtype), np.empty_like(anchors[0])
         moved = starts.copy()
         majorize(table, anchors, _PLACING_STEPS, _PLACING_PRECISION, scratch, moved, sums[part])
-        points[part] = moved = np.where(is_known[:, None], starts, moved)
+        moved = np.where(is_known[:, None], starts, moved)
+        points[part] = zoom * moved
         majorize(table, anchors, 1, 0.0, scratch, moved, sums[part])  # only to measure
+        sums[part] *= zoom**2
 
-    landmarks.in_blocks(queries, task)
+    landmarks.in_blocks(queries, task, pair_cost=_PLACING_STEPS / 3)
     return points * unit, sums.sum(axis=0) * unit**2
 
 

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
+from scipy import sparse
 from scipy.sparse import csgraph
 from scipy.spatial.distance import cdist
 from sklearn import manifold
@@ -48,3 +49,12 @@ def test_many_parts_are_joined_by_the_shortest_links():
         model = Isomap(n_neighbors=1).fit(X)
     tree = csgraph.minimum_spanning_tree(cdist(X, X))
     assert_allclose(model.dist_matrix_, csgraph.shortest_path(tree, directed=False))
+
+
+@pytest.mark.parametrize("n_blank_columns", [0, 30])
+def test_only_well_filled_sparse_rows_are_made_dense(monkeypatch, n_blank_columns):
+    monkeypatch.setattr("fastsom.neighbors._DENSE_SHARE", 0.15)
+    X = sparse.csr_array(np.pad(sheet(60), ((0, 0), (0, n_blank_columns))))
+    model = Isomap(n_neighbors=9, metric="cosine").fit(X)
+    assert sparse.issparse(model._reference) == bool(n_blank_columns)
+    assert (model.transform(X) == model.embedding_).all()

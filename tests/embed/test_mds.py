@@ -9,7 +9,7 @@ from sklearn.manifold import smacof
 
 from fastsom.embed import MDS, Isomap, scaling
 from tests.cases import FLOATS, normal
-from tests.embed.cases import misfit
+from tests.embed.cases import misfit, sheet
 
 X, PLANE = normal(150, 6), normal(150, 2, seed=1)
 
@@ -77,3 +77,10 @@ def test_many_rows_get_landmarks(cls, count, monkeypatch):
     points = np.random.default_rng(0).random((1101, 2))
     assert len(cls().fit(points[1:]).landmarks_) == 1100
     assert len(cls().fit(points).landmarks_) == count
+
+
+def test_a_very_far_float32_row_is_placed_as_far():
+    model = MDS().fit(sheet(40).astype(np.float32))
+    assert np.hypot(*model.transform(np.float32([[1e30, 0, 0]]))[0]) == pytest.approx(
+        1e30, rel=1e-3
+    )

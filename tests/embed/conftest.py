@@ -1,0 +1,1 @@
+from tests.metrics.conftest import keep_sparse_rows_sparse  # noqa: F401
