@@ -28,6 +28,14 @@ class Neighbors(NamedTuple):
     distances: np.ndarray
     rows: np.ndarray
 
+    def as_matrix(self, weights: np.ndarray, n_rows: int) -> sparse.csr_array:
+        """Return the (n_queries, n_rows) matrix that has a weight for each neighbour."""
+        size, k = self.rows.size, self.rows.shape[1]
+        indptr = np.arange(0, size + 1, k, dtype=sparse.get_index_dtype(maxval=size))
+        return sparse.csr_array(
+            (weights.ravel(), self.rows.flatten(), indptr), (len(self.rows), n_rows)
+        )
+
 
 def check_metric(name: str | Callable[..., float], params: dict[str, Any] | None) -> Metric:
     """Return the metric that a user names, which may be "precomputed"."""
@@ -92,13 +100,13 @@ class Space:
         return type(self)(self.values[rows], self.metric, self.workers, columns)
 
     def graph(self, k: int) -> Neighbors:
-        """Return each row's `k` nearest other rows. The widest graph so far is kept and reused."""
+        """Return each row's `k` nearest other rows. The widest graph so far is kept and shared."""
         if k > self._graph.rows.shape[1]:
             found = self.nearest(self.values, k + 1)
             is_self = found.rows == np.arange(len(self))[:, None]
             is_self[:, -1] |= ~is_self.any(axis=1)  # it came after k + 1 equal rows
             self._graph = Neighbors(*(part[~is_self].reshape(-1, k) for part in found))
-        return Neighbors(*(part[:, :k].copy() for part in self._graph))
+        return Neighbors(*(np.ascontiguousarray(part[:, :k]) for part in self._graph))
 
     def nearest(self, queries: Any, k: int) -> Neighbors:
         """Return each query's `k` nearest rows."""

@@ -1,58 +1,96 @@
 """The gradient descent of t-SNE."""
 
+from collections.abc import Callable
 from functools import partial
 
 import numpy as np
 from scipy import sparse
-from scipy.special import xlogy
+from scipy.special import entr
 
-from fastsom.kernels.forces import CELL_WIDTH, LEAF, attract, repel, summarize
+from fastsom.kernels.forces import CELL_WIDTH, LEAF, attract, log_spreads, repel, summarize
 from fastsom.kernels.tree import split_keys
 from fastsom.kernels.vector import LANES, aligned_empty
 from fastsom.parallel import Workers
 
-_STEPS_PER_ORDER = 16  # a stale order makes the tree slower, never wrong
+_VISITS_PER_ORDER = 50  # what ordering a point costs, in visits of a cell
 _LEAST_GAIN = 0.01
 
 
 class Gradient:
     """The gradient of the Kullback-Leibler divergence from the joint `probabilities`."""
 
-    def __init__(self, probabilities: sparse.csr_array, angle: float, workers: Workers) -> None:
-        indptr, indices, data = probabilities.indptr, probabilities.indices, probabilities.data
-        self._graph = indptr.astype(np.int64), indices.astype(np.uint32), data.astype(np.float32)
-        self._entropy, self._angle, self._workers = -xlogy(data, data).sum(), angle, workers
-        counts = [-(-probabilities.shape[0] // LEAF)]  # of cells, from the leaves up
-        while counts[-1] > 1:
-            counts.append(-(-counts[-1] // 4))
-        self._firsts = np.cumsum([0, *counts])
-        self._cells = np.zeros((sum(counts), CELL_WIDTH), np.float32)
-        self._n_calls, self.divergence = 0, np.nan
+    def __init__(
+        self, probabilities: sparse.csr_array, n_axes: int, angle: float, workers: Workers
+    ) -> None:
+        n_points, weights = (
+            probabilities.shape[0],
+            probabilities.data.astype(np.float32, copy=False),
+        )
+        offsets = np.pad(probabilities.indices.astype(np.int32, copy=False), (0, LANES))
+        offsets *= n_axes
+        self._graph = probabilities.indptr.astype(np.int64), offsets, np.pad(weights, (0, LANES))
+        self._points = np.zeros((n_points + 1, n_axes), np.float32)
+        self._entropy = entr(weights).sum(dtype=np.float64)
+        self._tree, self._workers = _Tree(n_points, float(angle), workers), workers
+        self._row_cost, self.divergence = len(weights) / n_points, np.nan
 
     def __call__(self, axes: np.ndarray, exaggeration: float, with_cost: bool) -> np.ndarray:
-        """Return the gradient at float32 (2 or 3, n_samples) `axes`; note the cost if asked."""
+        """Return the gradient at float32 (n_axes, n_samples) `axes`; note the cost if asked."""
         n_axes, n_points = axes.shape
-        if self._n_calls % _STEPS_PER_ORDER == 0:
+        for column, axis in zip(self._points.T, axes, strict=True):
+            column[:-1] = axis
+        pulls = np.empty((3, n_points), np.float32)
+        pull = partial(attract, self._graph, tuple(axes), self._points, pulls)
+        pushes, total = self._tree.push(axes, pull)
+        if with_cost:
+            logs = np.empty(n_points)
+            task = partial(log_spreads, self._graph, self._points, logs)
+            self._workers.run(task, n_points, 5 * self._row_cost)
+            self.divergence = float(logs.sum() + np.log(total) - self._entropy)
+        return pulls[:n_axes] * np.float32(4 * exaggeration) - pushes * np.float32(4 / total)
+
+
+class _Tree:
+    """The pushes between all points, which are kept in an order that puts near ones together.
+
+    A stale order makes the tree slower, never wrong. It is renewed once the visits that it has
+    added since it was fresh would have paid for that.
+    """
+
+    def __init__(self, n_points: int, angle: float, workers: Workers) -> None:
+        counts = [-(-n_points // LEAF)]  # of cells, from the leaves up
+        while counts[-1] > 1:
+            counts.append(-(-counts[-1] // 4))
+        self._firsts, self._angle, self._workers = np.cumsum([0, *counts]), angle, workers
+        self._cells = np.zeros((sum(counts), CELL_WIDTH), np.float32)
+        self._least_visits = self._wasted_visits = np.inf
+
+    def push(
+        self, axes: np.ndarray, also: Callable[[int, int], object]
+    ) -> tuple[np.ndarray, float]:
+        """Return the pushes and the sum of similarities. Call `also` on slices of the points."""
+        n_axes, n_points = axes.shape
+        if self._wasted_visits > _VISITS_PER_ORDER * n_points:
             order = _tree_order(np.ascontiguousarray(axes.T))
-            self._order = np.pad(order, (0, -n_points % LANES), "edge")
-            self._places = order.argsort()
-        self._n_calls += 1
+            self._order, self._places = (
+                np.pad(order, (0, -n_points % LANES), "edge"),
+                order.argsort(),
+            )
+            self._least_visits, self._wasted_visits = np.inf, 0
         tree = tuple(axes.take(self._order, axis=1)), n_points, self._firsts, self._cells
         summarize(*tree)
-        pushes, pulls = aligned_empty((4, len(self._order))), np.empty((4, n_points), np.float32)
-        push = partial(repel, *tree, float(self._angle), pushes)
-        pull = partial(attract, self._graph, tuple(axes), with_cost, pulls)
+        pushes, visits = aligned_empty((4, len(self._order))), []
 
         def task(start: int, stop: int) -> None:
-            push(start, stop)
-            pull(start * LANES, min(stop * LANES, n_points))
+            visits.append(repel(*tree, self._angle, pushes, start, stop))
+            also(start * LANES, min(stop * LANES, n_points))
 
-        self._workers.run(task, len(self._order) // LANES, LANES * min(n_points, 150))
+        row_cost = min(n_points, 150) if self._angle else n_points / 4
+        self._workers.run(task, len(self._order) // LANES, LANES * row_cost)
+        self._least_visits = min(self._least_visits, sum(visits))
+        self._wasted_visits += sum(visits) - self._least_visits
         total = max(pushes[3, :n_points].sum(dtype=np.float64) - n_points, 1e-6 * n_points)
-        if with_cost:
-            self.divergence = float(pulls[3].sum(dtype=np.float64) + np.log(total) - self._entropy)
-        repulsion = pushes[:n_axes].take(self._places, axis=1) * np.float32(4 / total)
-        return pulls[:n_axes] * np.float32(4 * exaggeration) - repulsion
+        return pushes[:n_axes].take(self._places, axis=1), total
 
 
 class Momentum:

@@ -128,8 +128,7 @@ class LocallyLinearEmbedding(Embedding):
         grams /= np.where(traces > 0, traces, 1)[:, None, None]
         weights = np.linalg.solve(grams + self.reg * np.eye(k), np.ones(k))
         weights /= weights.sum(axis=1, keepdims=True)
-        csr = weights.ravel(), found.rows.flatten(), np.arange(len(weights) + 1) * k
-        return sparse.csr_array(csr, (len(weights), len(space)))
+        return found.as_matrix(weights, len(space))
 
 
 def _local_grams(space: Space, queries: Any, rows: np.ndarray) -> np.ndarray:

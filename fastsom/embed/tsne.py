@@ -120,7 +120,7 @@ class TSNE(Embedding):
         axes = np.zeros((max(self.n_components, 2), len(space)), np.float32)
         start = self._start(space)
         axes[: start.shape[1]] = start.T
-        gradient = Gradient(self._joint_probabilities(space), self.angle, space.workers)
+        gradient = Gradient(self._joint_probabilities(space), len(axes), self.angle, space.workers)
         auto_rate = max(len(space) / self.early_exaggeration / 4, 50)
         rate = auto_rate if isinstance(self.learning_rate, str) else self.learning_rate
         with np.errstate(over="ignore", invalid="ignore"):
@@ -164,12 +164,12 @@ class TSNE(Embedding):
         return start / (start[:, 0].std() or 1) * _START_SPREAD
 
     def _joint_probabilities(self, space: Space) -> sparse.csr_array:
-        distances, rows = space.graph(self._graph_width(len(space)))
-        shares = _neighbor_probabilities(distances, self.perplexity, space.workers)
-        indptr = np.arange(len(space) + 1) * rows.shape[1]
-        given = sparse.csr_array((shares.ravel(), rows.ravel(), indptr), (len(space),) * 2)
+        found = space.graph(self._graph_width(len(space)))
+        shares = _neighbor_probabilities(found.distances, self.perplexity, space.workers)
+        shares /= 2 * len(space)
+        given = found.as_matrix(shares, len(space))
         given.sort_indices()
-        return (given + given.T) / (2 * len(space))
+        return given + given.T
 
     def _place(self, reference: Space, queries: Any) -> np.ndarray:
         """Start each row at its nearest neighbour, and let its neighbours pull it to rest."""

@@ -9,12 +9,23 @@ points, and the squared diagonal of their box. A vector of points walks the tree
 import numpy as np
 
 from fastsom.kernels.jit import inner, inner_any_order, kernel
-from fastsom.kernels.vector import LANES, broadcast, fma, lanes_within, load, splat, store
+from fastsom.kernels.vector import (
+    LANES,
+    broadcast,
+    fma,
+    lane_of,
+    lanes_within,
+    load,
+    load_across,
+    splat,
+    store,
+)
 
 LEAF = 8
 COUNT, SIZE, _LOW, _HIGH, CELL_WIDTH = 3, 4, 5, 8, 11
 _ONE = np.float32(1)
 _SMOOTH = np.float32(0.01)  # within this squared distance, the kernel is as good as flat
+_TAIL = np.repeat([_ONE, 0 * _ONE], LANES)  # from LANES - n on, it keeps the first n lanes
 
 
 @kernel
@@ -66,20 +77,21 @@ def repel(
     out: np.ndarray,
     start: int,
     stop: int,
-) -> None:
+) -> int:
     """Write these vectors' pushes along three axes, and then their sums of similarities.
 
-    A point's similarity of 1 to itself is included.
+    A point's similarity of 1 to itself is included. Return the number of cells that were visited.
     """
     x, y, z, is_solid = axes[0], axes[1], axes[-1], len(axes) == 3
     zero, reach, top = splat(np.float32(0)), splat(np.float32(angle * angle)), len(firsts) - 2
+    n_visits = 0
     for first in range(start * LANES, stop * LANES, LANES):
         own, sums = (load(x, first), load(y, first), load(z, first)), (zero, zero, zero, zero)
         level, at = top, 0
         while at < n_points:
             cell = (firsts[level] + (at // LEAF >> 2 * level)) * CELL_WIDTH
             centre = broadcast(cells, cell), broadcast(cells, cell + 1), broadcast(cells, cell + 2)
-            gaps = _gaps(own, centre, is_solid)
+            gaps, n_visits = _gaps(own, centre, is_solid), n_visits + 1
             if not lanes_within(reach * (gaps[3] + splat(_SMOOTH)), broadcast(cells, cell + SIZE)):
                 sums = _push(sums, gaps, broadcast(cells, cell + COUNT), is_solid)
             elif level > 0:
@@ -94,37 +106,47 @@ def repel(
                 level += 1
         for row in range(4):
             store(out, row * out.shape[1] + first, sums[row])
+    return n_visits
 
 
 @inner_any_order
-def _pull(axes: tuple, row: int, others: np.ndarray, weights: np.ndarray, with_cost: bool) -> tuple:
-    x, y, z, is_solid = axes[0], axes[1], axes[-1], len(axes) == 3
-    along_x = along_y = along_z = cost = zero = np.float32(0)
-    own_x, own_y, own_z = x[row], y[row], z[row]
-    for at in range(len(others)):
-        other = others[at]
-        dx, dy, dz = own_x - x[other], own_y - y[other], own_z - z[other] if is_solid else zero
-        spread = _ONE + dx * dx + dy * dy + (dz * dz if is_solid else zero)
-        force = weights[at] / spread
-        along_x, along_y = along_x + force * dx, along_y + force * dy
-        if is_solid:
-            along_z += force * dz
-        if with_cost:
-            cost += weights[at] * np.log(spread)
-    return along_x, along_y, along_z, cost
+def _total(vector: np.ndarray) -> np.float32:
+    total = np.float32(0)
+    for lane in range(LANES):
+        total += lane_of(vector, lane)
+    return total
 
 
 @kernel
 def attract(
-    graph: tuple, axes: tuple, with_cost: bool, out: np.ndarray, start: int, stop: int
+    graph: tuple, axes: tuple, points: np.ndarray, out: np.ndarray, start: int, stop: int
 ) -> None:
-    """Write these points' pulls along three axes, and then their sums of ``-p * log(q)`` or 0."""
-    indptr, indices, weights = graph
+    """Write these points' pulls along three axes.
+
+    `points` holds the same coordinates point by point, and one more point. The indices of the CSR
+    `graph` are offsets into it, and they and the weights go on for one more vector.
+    """
+    (indptr, offsets, weights), is_solid = graph, len(axes) == 3
     for row in range(start, stop):
-        others, own = indices[indptr[row] : indptr[row + 1]], weights[indptr[row] : indptr[row + 1]]
-        sums = (
-            _pull(axes, row, others, own, True)
-            if with_cost
-            else _pull(axes, row, others, own, False)
-        )
-        out[0, row], out[1, row], out[2, row], out[3, row] = sums
+        own = broadcast(axes[0], row), broadcast(axes[1], row), broadcast(axes[-1], row)
+        x = y = z = splat(np.float32(0))
+        for at in range(indptr[row], indptr[row + 1], LANES):
+            gaps = _gaps(own, load_across(points, offsets[np.uintp(at) :][:LANES], 0), is_solid)
+            is_own = load(_TAIL, max(at + LANES - indptr[row + 1], 0))
+            force = is_own * load(weights, at) / (splat(_ONE) + gaps[3])
+            x, y = fma(force, gaps[0], x), fma(force, gaps[1], y)
+            z = fma(force, gaps[2], z) if is_solid else z
+        out[0, row], out[1, row], out[2, row] = _total(x), _total(y), _total(z)
+
+
+@kernel
+def log_spreads(graph: tuple, points: np.ndarray, out: np.ndarray, start: int, stop: int) -> None:
+    """Write these points' sums of ``weight * log(1 + squared distance)``; see `attract`."""
+    indptr, offsets, weights = graph
+    for row in range(start, stop):
+        out[row] = 0
+        for at in range(indptr[row], indptr[row + 1]):
+            spread, other = _ONE, np.uint32(offsets[at]) // np.uint32(points.shape[1])
+            for axis in range(points.shape[1]):
+                spread += (points[row, axis] - points[other, axis]) ** 2
+            out[row] += weights[at] * np.log(spread)

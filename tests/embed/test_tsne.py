@@ -11,7 +11,7 @@ from scipy.special import rel_entr
 from sklearn import manifold
 from sklearn.datasets import load_digits
 
-from fastsom.embed import TSNE
+from fastsom.embed import TSNE, descent
 from fastsom.embed.descent import Gradient
 from fastsom.embed.tsne import _neighbor_probabilities
 from fastsom.metrics import neighbors_kept
@@ -31,7 +31,7 @@ def test_the_gradient_is_that_of_all_pairs(size, n_points, n_axes, angle, tolera
     kernel = 1 / (1 + cdist(Y, Y, "sqeuclidean")) - np.eye(n_points)
     Q, gaps = kernel / kernel.sum(), Y[:, None] - Y
     pull, push = (4 * np.einsum("ij,ijk->ki", table * kernel, gaps) for table in (P, Q))
-    gradient = Gradient(sparse.csr_array(P), angle, Workers())
+    gradient = Gradient(sparse.csr_array(P), n_axes, angle, Workers())
     error = gradient(Y.T.copy(), 3, True) - (3 * pull - push)
     assert np.linalg.norm(error) < tolerance * np.linalg.norm(push)
     assert gradient.divergence == pytest.approx(rel_entr(P, Q).sum(), abs=tolerance)
@@ -47,6 +47,16 @@ def test_probabilities_are_gaussian_with_the_perplexity(perplexity, outlier):
     assert_allclose(shares.sum(axis=1), 1, rtol=1e-5)
     slopes = np.diff(np.log(shares[:, :3].clip(1e-20))) / np.diff(distances[:, :3] ** 2)
     assert np.median(slopes[:, 1] / slopes[:, 0]) == pytest.approx(1, rel=0.01)
+
+
+def test_the_tree_is_ordered_anew_only_once_points_have_mixed(monkeypatch):
+    orders, tree_order = [], descent._tree_order
+    monkeypatch.setattr(descent, "_tree_order", lambda Y: orders.append(Y) or tree_order(Y))
+    gradient = Gradient(sparse.eye_array(8000, k=1, format="csr"), 2, 0.5, Workers())
+    for seed in (0, 1):
+        for _ in range(4):
+            gradient((10 * normal(2, 8000, seed=seed)).astype(np.float32), 1, False)
+        assert len(orders) == 1 + seed
 
 
 def test_it_is_as_good_as_scikit_learns():
