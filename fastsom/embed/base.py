@@ -10,10 +10,11 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import sparse
 from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
-from sklearn.utils import Tags, assert_all_finite
+from sklearn.utils import Tags, assert_all_finite, gen_batches
 from sklearn.utils._param_validation import Interval
 from sklearn.utils.validation import check_is_fitted
 
+from fastsom.large import loaded
 from fastsom.neighbors import PRECOMPUTED, Neighbors, Space, check_metric, make_space, prepare
 from fastsom.parallel import Workers, serial_blas
 from fastsom.rows import Metric
@@ -24,6 +25,7 @@ from fastsom.validation import check_rows, check_values
 COUNT = Interval(Integral, 1, None, closed="left")
 NON_NEGATIVE = Interval(Real, 0, None, closed="left")
 _BLOCK_VALUES = 2**24  # of new rows in a transform
+_CACHED_VALUES = 2**16
 
 
 class Embedding(SaveMixin, ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator, ABC):
@@ -61,7 +63,7 @@ class Embedding(SaveMixin, ClassNamePrefixFeaturesOutMixin, TransformerMixin, Ba
         self._validate_params()
         draft, workers = copy.copy(self), Workers(self.n_jobs)
         metric = check_metric(self.metric, self.metric_params)
-        draft._fit(make_space(*check_rows(draft, X, workers, reset=True), metric, workers))
+        draft._fit(make_space(*check_rows(draft, loaded(X), workers, reset=True), metric, workers))
         self.__dict__ = draft.__dict__
         return self
 
@@ -88,6 +90,7 @@ class Embedding(SaveMixin, ClassNamePrefixFeaturesOutMixin, TransformerMixin, Ba
         """
         check_is_fitted(self)
         metric, workers = Metric(self._metric, self._metric_params), Workers(self.n_jobs)
+        X = loaded(X)
         if metric == PRECOMPUTED:
             assert_all_finite(X, input_name="X")
         values, has_gaps = check_rows(self, X, workers, reset=False)
@@ -177,6 +180,22 @@ def check_start(init: Any, n_samples: int, n_components: int) -> np.ndarray:
             f"init must be finite and of shape ({n_samples}, {n_components}), got {start.shape}."
         )
     return start
+
+
+def in_blocks(
+    task: Callable[[slice], object],
+    table_shape: tuple[int, ...],
+    value_cost: float,
+    workers: Workers,
+) -> None:
+    """Call `task` on threads, with slices of a table's rows that fit the cache.
+
+    The slices do not depend on the thread count. `value_cost` is in rough nanoseconds.
+    """
+    n_rows, width = table_shape
+    parts = list(gen_batches(n_rows, max(1, _CACHED_VALUES // width)))
+    cost = value_cost * n_rows * width / len(parts)
+    workers.run(lambda start, stop: list(map(task, parts[start:stop])), len(parts), cost)
 
 
 def power_of_two(size: float) -> float:

@@ -16,8 +16,9 @@ from fastsom.embed.isomap import Isomap
 from fastsom.embed.lle import LocallyLinearEmbedding
 from fastsom.embed.mds import MDS
 from fastsom.embed.tsne import TSNE
+from fastsom.large import loaded
 from fastsom.metrics.embedding import check_rank_count, rolled, score_ranks, shared_neighbors
-from fastsom.metrics.inputs import one_each
+from fastsom.metrics.labels import one_each
 from fastsom.neighbors import Space, check_metric, make_space
 from fastsom.parallel import Workers
 from fastsom.rows import Metric
@@ -52,7 +53,7 @@ class Comparison:
     estimators : dict
         The fitted estimators.
     X, names, labels
-        As they were given.
+        As they were given, but in memory.
     """
 
     table: dict[str, list]
@@ -163,7 +164,7 @@ def compare(
     """
     options = {"metric": metric, "metric_params": metric_params, "random_state": random_state}
     estimators = _estimators(methods, som, options | {"n_jobs": n_jobs})
-    inputs, workers = BaseEstimator(), Workers(n_jobs)
+    X, inputs, workers = loaded(X), BaseEstimator(), Workers(n_jobs)
     distance = check_metric(metric, metric_params)
     space = make_space(*check_rows(inputs, X, workers, reset=True), distance, workers)
     check_rank_count(n_neighbors, len(space))

@@ -4,15 +4,15 @@ from collections.abc import Callable
 from typing import Any, ClassVar
 
 import numpy as np
-from sklearn.utils import check_random_state, gen_batches
+from sklearn.utils import check_random_state
 
-from fastsom.embed.base import COUNT, Embedding
+from fastsom.embed.base import COUNT, Embedding, in_blocks
 from fastsom.embed.geodesics import geodesics
 from fastsom.embed.scaling import LANDMARKS, Scaling, choose_landmarks, classical_scaling
 from fastsom.neighbors import Space
+from fastsom.parallel import Workers
 
 _AUTO_LANDMARKS = 500
-_BLOCK_VALUES = 2**20
 
 
 class Isomap(Embedding):
@@ -88,9 +88,14 @@ class Isomap(Embedding):
     def _place(self, reference: Space, queries: Any) -> np.ndarray:
         found = reference.nearest(queries, min(self.n_neighbors, len(reference)))
         out, scaling = np.empty((len(found.rows), self._n_features_out)), Scaling(*self._scaling)
-        for part in gen_batches(len(out), max(1, _BLOCK_VALUES // len(self.landmarks_))):
-            paths = np.full((part.stop - part.start, len(self.landmarks_)), np.inf)
-            for first_step, via in zip(found.distances[part].T, found.rows[part].T, strict=True):
-                np.minimum(paths, first_step[:, None] + self.dist_matrix_[via], out=paths)
-            out[part] = scaling.place(paths, reference.workers)
+        table = self.dist_matrix_
+        first_steps = found.distances.astype(np.result_type(table, queries.dtype))
+
+        def task(part: slice) -> None:
+            paths = np.full((part.stop - part.start, table.shape[1]), np.inf, first_steps.dtype)
+            for first_step, via in zip(first_steps[part].T, found.rows[part].T, strict=True):
+                np.minimum(paths, first_step[:, None] + table[via], out=paths)
+            out[part] = scaling.place(paths, Workers(1))
+
+        in_blocks(task, (len(out), table.shape[1]), found.rows.shape[1], reference.workers)
         return self._pin(out, found)

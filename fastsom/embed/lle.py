@@ -8,16 +8,15 @@ from typing import Any, ClassVar
 import numpy as np
 from scipy import linalg, sparse
 from scipy.sparse import csgraph
-from sklearn.utils import check_random_state, gen_batches
+from sklearn.utils import check_random_state
 from sklearn.utils._param_validation import Interval
 
-from fastsom.embed.base import COUNT, NON_NEGATIVE, Embedding, fix_signs
+from fastsom.embed.base import COUNT, NON_NEGATIVE, Embedding, fix_signs, in_blocks
 from fastsom.embed.singular import least_singular_vectors
 from fastsom.neighbors import PRECOMPUTED, Neighbors, Space
 from fastsom.search.pairs import SparsePairs
 
 _DIRECT_ROWS = 200
-_BLOCK_VALUES = 2**20
 
 
 class LocallyLinearEmbedding(Embedding):
@@ -135,9 +134,12 @@ def _local_grams(space: Space, queries: Any, rows: np.ndarray) -> np.ndarray:
     """Return for each query the inner products of the steps from it to its `rows`."""
     grams, k = np.zeros((*rows.shape, rows.shape[1])), rows.shape[1]
     if not sparse.issparse(queries):
-        for part in gen_batches(len(rows), max(1, _BLOCK_VALUES // (k * queries.shape[1]))):
+
+        def task(part: slice) -> None:
             steps = np.subtract(space.values[rows[part]], queries[part, None], dtype=np.float64)
             grams[part] = steps @ steps.mT
+
+        in_blocks(task, (len(rows), k * queries.shape[1]), 2, space.workers)
         return grams
     pairs, (first, second) = SparsePairs(queries, space.values), np.triu_indices(k, 1)
     own = pairs.to_rows(np.arange(len(rows))[:, None], rows, space.workers)

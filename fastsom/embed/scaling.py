@@ -7,7 +7,7 @@ import numpy as np
 from scipy.sparse.linalg import LinearOperator, eigsh
 from sklearn.utils._param_validation import Interval, StrOptions
 
-from fastsom.embed.base import fix_signs, power_of_two
+from fastsom.embed.base import fix_signs, in_blocks, power_of_two
 from fastsom.neighbors import Space
 from fastsom.parallel import Workers
 
@@ -15,7 +15,6 @@ MOST_EXACT_ROWS = 10_000  # 400 MB of float32 distances
 MOST_TABLE_ENTRIES = 2**31
 LANDMARKS = [StrOptions({"auto"}), Interval(Integral, 2, None, closed="left"), None]
 _DIRECT_ROWS = 300
-_CHUNK_VALUES = 2**16
 
 
 def choose_landmarks(count: Any, auto: int, n_samples: int, rng: Any) -> np.ndarray:
@@ -83,14 +82,13 @@ def classical_scaling(table: np.ndarray, n_components: int, workers: Workers) ->
 
 def _times_squares(table: np.ndarray, unit: float, vectors: np.ndarray, workers: Workers) -> Any:
     """Return ``(table / unit)**2 @ vectors`` without a second table."""
-    out, size = np.empty((len(table), *vectors.shape[1:])), max(1, _CHUNK_VALUES // len(vectors))
+    out = np.empty((len(table), *vectors.shape[1:]))
 
-    def task(start: int, stop: int) -> None:
-        for first in range(start * size, stop * size, size):
-            chunk = np.multiply(table[first : first + size], 1 / unit, dtype=vectors.dtype)
-            out[first : first + size] = np.dot(np.square(chunk, out=chunk), vectors)
+    def task(part: slice) -> None:
+        block = np.multiply(table[part], 1 / unit, dtype=vectors.dtype)
+        out[part] = np.dot(np.square(block, out=block), vectors)
 
-    workers.run(task, -(-len(table) // size), _CHUNK_VALUES / 2)
+    in_blocks(task, table.shape, 0.5, workers)
     return out
 
 

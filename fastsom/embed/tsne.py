@@ -11,7 +11,7 @@ from scipy.sparse.linalg import aslinearoperator
 from sklearn.utils import check_random_state
 from sklearn.utils._param_validation import Interval, StrOptions
 
-from fastsom.embed.base import NON_NEGATIVE, Embedding, check_start
+from fastsom.embed.base import NON_NEGATIVE, Embedding, check_start, in_blocks
 from fastsom.embed.descent import Gradient, Momentum
 from fastsom.embed.scaling import classical_layout
 from fastsom.neighbors import PRECOMPUTED, Space
@@ -24,7 +24,6 @@ _START_SPREAD = 1e-4
 _PLACING_PERPLEXITY = 5
 _PLACING_STEPS = 30
 _BISECTIONS = 24
-_BLOCK_VALUES = 2**16
 
 
 class TSNE(Embedding):
@@ -186,23 +185,22 @@ class TSNE(Embedding):
 
 def _neighbor_probabilities(distances: np.ndarray, perplexity: float, workers: Workers) -> Any:
     """Return a gaussian over each row's sorted `distances`, as wide as gives the `perplexity`."""
-    out, size = np.empty(distances.shape, np.float32), max(1, _BLOCK_VALUES // distances.shape[1])
+    out = np.empty(distances.shape, np.float32)
 
-    def task(start: int, stop: int) -> None:
-        for first in range(start * size, stop * size, size):
-            block = distances[first : first + size] ** 2
-            block -= block[:, :1]
-            excess = (block / np.where(block[:, -1:] > 0, block[:, -1:], 1)).astype(np.float32)
-            exponents = np.full(len(block), 32, np.float32)  # of the precision, from -32 to 96
-            for halving in range(_BISECTIONS):
-                scores = np.maximum(excess * -np.exp2(exponents)[:, None], -60)
-                shares = np.exp(scores)
-                totals = shares.sum(axis=1)
-                entropies = np.log(totals) - np.einsum("ij,ij->i", shares, scores) / totals
-                exponents += np.sign(entropies - np.log(perplexity)) * 32 / 2**halving
-            out[first : first + size] = np.where(scores > -60, shares / totals[:, None], 0)
+    def task(part: slice) -> None:
+        block = distances[part] ** 2
+        block -= block[:, :1]
+        excess = (block / np.where(block[:, -1:] > 0, block[:, -1:], 1)).astype(np.float32)
+        exponents = np.full(len(block), 32, np.float32)  # of the precision, from -32 to 96
+        for halving in range(_BISECTIONS):
+            scores = np.maximum(excess * -np.exp2(exponents)[:, None], -60)
+            shares = np.exp(scores)
+            totals = shares.sum(axis=1)
+            entropies = np.log(totals) - np.einsum("ij,ij->i", shares, scores) / totals
+            exponents += np.sign(entropies - np.log(perplexity)) * 32 / 2**halving
+        out[part] = np.where(scores > -60, shares / totals[:, None], 0)
 
-    workers.run(task, -(-len(out) // size), 3 * _BISECTIONS * _BLOCK_VALUES)
+    in_blocks(task, distances.shape, 3 * _BISECTIONS, workers)
     return out
 
 

@@ -11,6 +11,8 @@ from sklearn.utils.validation import check_array
 
 from fastsom.base import FittedMap
 from fastsom.grid import Grid
+from fastsom.large import loaded
+from fastsom.metrics.pipelines import unwrap
 from fastsom.neighbors import PRECOMPUTED, Space, check_metric, make_space
 from fastsom.parallel import Workers
 from fastsom.rows import Metric
@@ -33,7 +35,7 @@ def neighbors_kept(
     Parameters
     ----------
     X : array-like or sparse matrix, shape (n_samples, n_features)
-    Y : array-like of shape (n_samples, n_components), or fitted map
+    Y : array-like of shape (n_samples, n_components), fitted map or Pipeline
         The embedding, in which distances are Euclidean. Rows with NaN are left out. A map stands
         for its `transform` of `X`, with each wrapped axis rolled into a circle.
     n_neighbors : int, default=10
@@ -151,8 +153,10 @@ def _check_count(k: Any, most: int, bound: str, n_samples: int) -> None:
 def _spaces(X: Any, Y: Any, name: Any, params: Any, n_jobs: int | None) -> tuple[Space, Space]:
     """Return the rows that have a position, in the data and in the embedding."""
     metric, workers = check_metric(name, params), Workers(n_jobs)
-    if isinstance(som := Y, FittedMap):
-        Y = rolled(np.asarray(Y.transform(X)), som.grid_)
+    X = loaded(X)
+    if isinstance(Y, BaseEstimator):
+        som, X = unwrap(Y, X)
+        Y = rolled(np.asarray(som.transform(X)), som.grid_)
     X, has_gaps = check_rows(BaseEstimator(), X, workers, reset=True)
     Y = check_array(Y, dtype=np.float64, order="C", ensure_all_finite=False, input_name="Y")
     if len(Y) != X.shape[0]:

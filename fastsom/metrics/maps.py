@@ -13,7 +13,8 @@ from sklearn.utils import gen_batches
 from fastsom.base import FittedMap, _mean
 from fastsom.grid import Grid, Neighborhood
 from fastsom.grid.neighborhood import Separation
-from fastsom.metrics.inputs import check_map, classify
+from fastsom.metrics.labels import classify
+from fastsom.metrics.pipelines import map_of, node_features, unwrap
 from fastsom.neighbors import Space
 from fastsom.parallel import Workers
 from fastsom.readout import nearest_with_distances
@@ -37,7 +38,7 @@ def distortion(
 
     Parameters
     ----------
-    som : fitted map
+    som : fitted map or Pipeline
     X : array-like or sparse matrix, shape (n_samples, n_features)
         Rows without a winner are left out.
     sigma : float, default=1.0
@@ -50,9 +51,9 @@ def distortion(
     """
     if not isinstance(sigma, Real) or not 0 < sigma < math.inf:
         raise ValueError(f"sigma must be a positive number, got {sigma!r}.")
-    rows = check_map(som)._rows(X)
+    som, X = unwrap(som, X)
     table = _gaussian_table(som.grid_, float(sigma))
-    return _mean(partial(_distortions, som.codebook_, *table), rows, sample_weight)
+    return _mean(partial(_distortions, som.codebook_, *table), som._rows(X), sample_weight)
 
 
 def _distortions(
@@ -80,7 +81,7 @@ def topographic_product(som: FittedMap) -> float:
 
     Parameters
     ----------
-    som : fitted map
+    som : fitted map or Pipeline
 
     Returns
     -------
@@ -88,7 +89,7 @@ def topographic_product(som: FittedMap) -> float:
         0 if the orders agree. Below 0, the grid has too few dimensions for the data and folds;
         above 0, it has too many.
     """
-    check_map(som)
+    som = map_of(som)
     grid, nodes = som.grid_, Space(som.codebook_, som._fitted_metric, Workers(som.n_jobs))
     if len(grid) == 1:
         return 0.0
@@ -132,7 +133,7 @@ def purity(som: FittedMap, X: ArrayLike, labels: ArrayLike) -> float:
 
     Parameters
     ----------
-    som : fitted map
+    som : fitted map or Pipeline
     X : array-like or sparse matrix, shape (n_samples, n_features)
         Rows without a winner are left out.
     labels : array-like, shape (n_samples,)
@@ -142,7 +143,7 @@ def purity(som: FittedMap, X: ArrayLike, labels: ArrayLike) -> float:
     float
         Up to 1. It rises with the number of nodes, so compare maps of one size.
     """
-    winners = np.asarray(FittedMap.predict(check_map(som), X))
+    winners = np.asarray(FittedMap.predict(*unwrap(som, X)))
     classes = classify(labels, len(winners))
     if winners.max() < 0:
         raise ValueError(NO_USABLE_ROW)
@@ -159,7 +160,7 @@ def rows_per_node(som: FittedMap, X: ArrayLike) -> list[np.ndarray]:
 
     Parameters
     ----------
-    som : fitted map
+    som : fitted map or Pipeline
     X : array-like or sparse matrix, shape (n_samples, n_features)
 
     Returns
@@ -167,9 +168,9 @@ def rows_per_node(som: FittedMap, X: ArrayLike) -> list[np.ndarray]:
     list of ndarray of int, of length n_nodes
         Positions in `X`.
     """
-    distances, winners = nearest_node(check_map(som), X)
+    distances, winners = nearest_node(*unwrap(som, X))
     order = np.lexsort((distances, winners))
-    return np.split(order, np.searchsorted(winners[order], np.arange(len(som.grid_))))[1:]
+    return np.split(order, np.searchsorted(winners[order], np.arange(len(map_of(som).grid_))))[1:]
 
 
 def top_features(
@@ -179,7 +180,7 @@ def top_features(
 
     Parameters
     ----------
-    som : fitted map
+    som : fitted map or Pipeline
     n_features : int, default=5
         How many for each node, at most.
     standardize : "auto" or bool, default="auto"
@@ -192,14 +193,14 @@ def top_features(
     ndarray of int, shape (n_nodes, n_features)
         Columns of the data, highest first: an index into any array of feature names.
     """
-    check_map(som)
+    codebook, metric = node_features(som)[0], map_of(som)._fitted_metric
     if not isinstance(n_features, Integral) or n_features < 1:
         raise ValueError(f"n_features must be an integer of 1 or more, got {n_features!r}.")
     if standardize not in ("auto", True, False):
         raise ValueError(f"standardize must be 'auto', True or False, got {standardize!r}.")
     if standardize == "auto":
-        standardize = not som._fitted_metric.is_unit and som.codebook_.shape[1] < _MANY_FEATURES
-    codebook, count = som.codebook_, min(int(n_features), som.codebook_.shape[1])
+        standardize = not metric.is_unit and codebook.shape[1] < _MANY_FEATURES
+    count = min(int(n_features), codebook.shape[1])
     mean = codebook.mean(axis=0, dtype=np.float64)
     parts = list(gen_batches(len(codebook), max(1, _BLOCK_VALUES // len(mean))))
     spread = np.ones(len(mean))

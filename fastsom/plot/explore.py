@@ -28,7 +28,7 @@ def interactive(
 
     Parameters
     ----------
-    som : fitted map
+    som : fitted map or Pipeline
     X : array-like, shape (n_samples, n_features)
     labels : array-like, shape (n_samples,), optional
         They colour the dots, as in `rows`.

@@ -9,20 +9,21 @@ from numpy.typing import ArrayLike
 from sklearn.utils.validation import check_array
 
 from fastsom.grid import Grid
-from fastsom.metrics.inputs import check_map, one_each
+from fastsom.metrics.labels import one_each
+from fastsom.metrics.pipelines import map_of, node_features
 
-Map = Any  # any `FittedMap` with `transform`
+Map = Any  # any `FittedMap` with `transform`, or a Pipeline that ends in one
 Feature = int | str
 
 
 def grid_of(som: Map) -> Grid:
     """Return the grid of a fitted map."""
-    return check_map(som).grid_
+    return map_of(som).grid_
 
 
 def positions_of(som: Map, X: ArrayLike) -> np.ndarray:
     """Return the rows' positions as an array, whatever output the map is set to."""
-    check_map(som)
+    map_of(som)
     return np.asarray(som.transform(X), np.float64)
 
 
@@ -50,13 +51,13 @@ def check_names(names: Any, n_rows: int) -> np.ndarray:
     return one_each(names, n_rows, "names", "rows", object)
 
 
-def name_features(som: Map, feature_names: ArrayLike | None) -> list[str]:
-    """Return the given names, or else the fitted ones, or else numbers."""
-    n_features = som.codebook_.shape[1]
-    names = getattr(som, "feature_names_in_", None) if feature_names is None else feature_names
-    if names is None:
-        return [f"feature {index}" for index in range(n_features)]
-    return list(map(str, one_each(names, n_features, "feature_names", "features", object)))
+def named_nodes(som: Map, feature_names: ArrayLike | None) -> tuple[np.ndarray, list[str]]:
+    """Return the `node_features` with the given names, or else their own, or else numbers."""
+    nodes, own = node_features(som)
+    if (names := own if feature_names is None else feature_names) is None:
+        return nodes, [f"feature {index}" for index in range(nodes.shape[1])]
+    names = one_each(names, nodes.shape[1], "feature_names", "features", object)
+    return nodes, list(map(str, names))
 
 
 def find_features(features: Feature | Iterable[Feature], names: list[str]) -> list[int]:
@@ -75,7 +76,8 @@ def find_features(features: Feature | Iterable[Feature], names: list[str]) -> li
     return columns
 
 
-def varied_features(codebook: np.ndarray, count: int) -> list[int]:
-    """Return the `count` columns that vary most over the nodes, in their own order."""
-    spreads = codebook.std(axis=0, dtype=np.float64)
+def varied_features(som: Map, nodes: np.ndarray, count: int) -> list[int]:
+    """Return the `count` columns of the `nodes` that vary most, in their own order."""
+    codebook = map_of(som).codebook_  # if it has the same columns, it has them on a common scale
+    spreads = (codebook if codebook.shape == nodes.shape else nodes).std(axis=0, dtype=np.float64)
     return sorted(np.argsort(-spreads, kind="stable")[:count].tolist())

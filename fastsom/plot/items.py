@@ -27,7 +27,7 @@ def rows(
 
     Parameters
     ----------
-    som : fitted map
+    som : fitted map or Pipeline
     X : array-like, shape (n_samples, n_features)
     labels : array-like, shape (n_samples,), optional
         Up to 40 classes get a legend. Numbers with fractions, or more than 40, get a colour bar.
@@ -42,7 +42,7 @@ def rows(
     """
     points = inputs.positions_of(som, X)
     ax = backdrop(som, ax)
-    add_points(ax, points, labels, canvas.map_aspect(som.grid_), **style)
+    add_points(ax, points, labels, canvas.map_aspect(inputs.grid_of(som)), **style)
     return ax
 
 
@@ -53,7 +53,7 @@ def names(
 
     Parameters
     ----------
-    som : fitted map
+    som : fitted map or Pipeline
     X : array-like, shape (n_samples, n_features)
     names : array-like, shape (n_samples,)
         Earlier names get room first. An empty name takes none.
@@ -82,7 +82,7 @@ def path(som: Map, X: ArrayLike, *, ax: Axes | None = None, **style: Any) -> Axe
 
     Parameters
     ----------
-    som : fitted map
+    som : fitted map or Pipeline
     X : array-like, shape (n_samples, n_features)
     ax : Axes, optional
         By default a new figure with the U-matrix.
@@ -94,12 +94,12 @@ def path(som: Map, X: ArrayLike, *, ax: Axes | None = None, **style: Any) -> Axe
     Axes
     """
     points, ax = inputs.positions_of(som, X), backdrop(som, ax)
-    segments, times = geometry.steps(som.grid_, points)
+    segments, times = geometry.steps(inputs.grid_of(som), points)
     line = LineCollection(list(segments), linewidths=1.8, capstyle="round", zorder=3)
     line.set(array=times, **{"cmap": "plasma", "clim": (0, max(len(points) - 1, 1))} | style)
     ax.add_collection(line, autolim=False)
     ticks = MaxNLocator(6, integer=True)
-    canvas.add_colorbar(ax, line, "row", canvas.map_aspect(som.grid_), ticks=ticks)
+    canvas.add_colorbar(ax, line, "row", canvas.map_aspect(inputs.grid_of(som)), ticks=ticks)
     placed = points[~np.isnan(points).any(axis=1)]
     ring: dict[str, Any] = {"color": INK, "markerfacecolor": "white", "zorder": 4, "clip_on": False}
     (first,), (last,) = ax.plot(*placed[:1].T, "o", **ring), ax.plot(*placed[-1:].T, "s", **ring)

@@ -12,7 +12,8 @@ from matplotlib.patches import Patch
 from matplotlib.ticker import MaxNLocator
 from numpy.typing import ArrayLike
 
-from fastsom.metrics.inputs import classify
+from fastsom.metrics.labels import classify
+from fastsom.metrics.pipelines import map_of, unwrap
 from fastsom.plot import canvas, geometry, inputs, palette
 from fastsom.plot.inputs import Feature, Map
 from fastsom.plot.palette import BLANK, FAINT, INK
@@ -30,7 +31,7 @@ def values(
 
     Parameters
     ----------
-    som : fitted map
+    som : fitted map or Pipeline
     values : array-like, shape (n_nodes,)
         NaN leaves a node pale grey. A pandas series that is indexed by node, such as
         ``y.groupby(som.labels_).mean()``, is matched by its index.
@@ -60,7 +61,7 @@ def u_matrix(som: Map, X: ArrayLike | None = None, *, ax: Axes | None = None, **
 
     Parameters
     ----------
-    som : fitted map
+    som : fitted map or Pipeline
     X : array-like, shape (n_samples, n_features), optional
         A dot marks each node that wins none of these rows.
     ax : Axes, optional
@@ -71,7 +72,8 @@ def u_matrix(som: Map, X: ArrayLike | None = None, *, ax: Axes | None = None, **
     -------
     Axes
     """
-    grid = inputs.grid_of(som)
+    som, X = unwrap(som, X)
+    grid = som.grid_
     empty = np.empty((0, 2)) if X is None else grid.positions[som.hits(X) == 0]
     defaults: dict[str, Any] = {"cmap": palette.RELIEF, "label": "distance to neighbouring nodes"}
     ax = values(som, som.u_matrix(), ax=ax, **defaults | style)
@@ -88,7 +90,7 @@ def hits(som: Map, X: ArrayLike, *, ax: Axes | None = None, **style: Any) -> Axe
 
     Parameters
     ----------
-    som : fitted map
+    som : fitted map or Pipeline
     X : array-like, shape (n_samples, n_features)
     ax : Axes, optional
     **style
@@ -98,7 +100,7 @@ def hits(som: Map, X: ArrayLike, *, ax: Axes | None = None, **style: Any) -> Axe
     -------
     Axes
     """
-    inputs.grid_of(som)
+    som, X = unwrap(som, X)
     counts = som.hits(X)
     defaults: dict[str, Any] = {"cmap": palette.COUNTS, "label": "rows won"}
     if "norm" not in style:
@@ -123,7 +125,7 @@ def components(
 
     Parameters
     ----------
-    som : fitted map
+    som : fitted map or Pipeline
     features : int, str or a list of them, optional
         By default all, or of more than 16 the 16 that vary most over the map.
     feature_names : array-like of str, shape (n_features,), optional
@@ -137,13 +139,13 @@ def components(
     -------
     ndarray of Axes
     """
-    grid, names = inputs.grid_of(som), inputs.name_features(som, feature_names)
+    grid, (nodes, names) = inputs.grid_of(som), inputs.named_nodes(som, feature_names)
     if features is None:
-        features = inputs.varied_features(som.codebook_, _DEFAULT_PLANES)
+        features = inputs.varied_features(som, nodes, _DEFAULT_PLANES)
     columns = inputs.find_features(features, names)
     axes = canvas.panels(axes, len(columns), canvas.map_size(grid, 1.8))
     for ax, column in zip(axes, columns, strict=True):
-        values(som, som.codebook_[:, column], ax=ax, **style)
+        values(som, nodes[:, column], ax=ax, **style)
         ax.set_title(names[column], size="medium", **plain([names[column]]))
     return axes
 
@@ -155,7 +157,7 @@ def classes(
 
     Parameters
     ----------
-    som : fitted map
+    som : fitted map or Pipeline
     X : array-like, shape (n_samples, n_features)
     labels : array-like, shape (n_samples,)
         At most 40 classes. After ten, colours return with a hatching. Rows without a label
@@ -168,7 +170,8 @@ def classes(
     -------
     Axes
     """
-    grid, winners = inputs.grid_of(som), np.asarray(som.kneighbors(X, 1)[1]).ravel()
+    som, X = unwrap(som, X)
+    grid, winners = som.grid_, np.asarray(som.kneighbors(X, 1)[1]).ravel()
     found = palette.check_classes(labels, len(winners))
     counts = np.zeros((len(grid) + 1, len(found.names)))  # the last row takes the winner -1
     np.add.at(counts, (winners, found.codes), 1)
@@ -211,7 +214,7 @@ def borders(
 
     Parameters
     ----------
-    som : fitted map
+    som : fitted map or Pipeline
     node_labels : array-like, shape (n_nodes,), optional
         The group of each node. By default the `node_labels_` of a clustering or a classifier.
     ax : Axes, optional
@@ -223,7 +226,8 @@ def borders(
     -------
     Axes
     """
-    grid = inputs.grid_of(som)
+    som = map_of(som)
+    grid = som.grid_
     if node_labels is None and (node_labels := getattr(som, "node_labels_", None)) is None:
         raise ValueError(
             f"A {type(som).__name__} has no groups of its own. Pass node_labels, with the group of "

@@ -31,7 +31,7 @@ class Plane:
         features: Iterable[Feature] | None,
         feature_names: ArrayLike | None,
     ) -> None:
-        names = inputs.name_features(som, feature_names)
+        names = inputs.named_nodes(som, feature_names)[1]
         sample = som.codebook_[:0] if X is None else _sample(X, som).astype(np.float64)
         self._pca: PCA | None = None
         if features is not None or len(names) <= 2:

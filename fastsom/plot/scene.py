@@ -9,8 +9,9 @@ import numpy as np
 from matplotlib.colors import Colormap
 from numpy.typing import ArrayLike
 
-from fastsom.metrics.inputs import Classes
+from fastsom.metrics.labels import Classes
 from fastsom.metrics.maps import nearest_node, top_features
+from fastsom.metrics.pipelines import unwrap
 from fastsom.plot import geometry, inputs, palette
 from fastsom.plot.inputs import Feature, Map
 from fastsom.rows.base import count_wins
@@ -70,18 +71,19 @@ def map_scene(
     max_points: int = MAX_POINTS,
 ) -> Scene:
     """Describe rows on a map. The parameters are those of `interactive`."""
-    grid, titles = inputs.grid_of(som), inputs.name_features(som, feature_names)
+    vectors, titles = inputs.named_nodes(som, feature_names)
     if features is None:
-        features = inputs.varied_features(som.codebook_, _DEFAULT_FEATURES)
+        features = inputs.varied_features(som, vectors, _DEFAULT_FEATURES)
     columns = inputs.find_features(features, titles)
-    distances, winners = nearest_node(som, X)
+    top = _name_top_features(top_features(som, _N_TOP), vectors, titles)
+    som, X = unwrap(som, X)
+    grid, (distances, winners) = som.grid_, nearest_node(som, X)
     ranks = _ranks(winners, distances)
     items = _items(inputs.positions_of(som, X), labels, names, ranks, max_points)
     counts, facts = _tally(winners, ranks, len(grid), names)
-    facts = {"node": list(range(len(grid)))} | facts
-    facts["top features"] = _name_top_features(som, titles)
+    facts = {"node": list(range(len(grid)))} | facts | {"top features": top}
     layers = [Layer("U-matrix", som.u_matrix(), palette.RELIEF), counts]
-    layers += [Layer(titles[at], som.codebook_[:, at], palette.VALUES) for at in columns]
+    layers += [Layer(titles[at], vectors[:, at], palette.VALUES) for at in columns]
     polygons, nodes = geometry.cells(grid)  # a cell that a seam cuts comes twice
     layers = [layer._replace(values=layer.values[nodes]) for layer in layers]
     facts = {title: [lines[node] for node in nodes] for title, lines in facts.items()}
@@ -163,9 +165,9 @@ def _tally(
     return Layer("hits", np.where(counts > 0, counts, np.nan), palette.COUNTS), facts
 
 
-def _name_top_features(som: Map, titles: list[str]) -> list[str]:
-    """Name each node's `top_features`, as far as it is above the nodes' mean in them."""
-    top, mean = top_features(som, _N_TOP), som.codebook_.mean(axis=0, dtype=np.float64)
-    are_above = np.take_along_axis(som.codebook_, top, axis=1) > mean[top]
+def _name_top_features(top: np.ndarray, vectors: np.ndarray, titles: list[str]) -> list[str]:
+    """Name each node's `top` features, as far as it is above the nodes' mean in them."""
+    mean = vectors.mean(axis=0, dtype=np.float64)
+    are_above = np.take_along_axis(vectors, top, axis=1) > mean[top]
     rows = zip(np.array(titles, object)[top].tolist(), are_above.tolist(), strict=True)
     return [", ".join(compress(*row)) for row in rows]

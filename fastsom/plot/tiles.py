@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 
 from fastsom.grid import Grid
 from fastsom.limits import check_table_size
+from fastsom.metrics.pipelines import node_features
 from fastsom.plot import canvas, geometry, inputs
 from fastsom.plot.inputs import Map
 
@@ -20,7 +21,7 @@ def colors(som: Map, vectors: ArrayLike | None = None, *, ax: Axes | None = None
 
     Parameters
     ----------
-    som : fitted map
+    som : fitted map or Pipeline
     vectors : array-like, shape (n_nodes, 3), optional
         By default the codebook. Values of about 0 to 1 or 0 to 255 are colours as they are. Any
         others are stretched, so that each feature fills its channel.
@@ -49,11 +50,11 @@ def images(
 
     Parameters
     ----------
-    som : fitted map
+    som : fitted map or Pipeline
     shape : (height, width) or (height, width, 3)
         The shape of one image. Colour values are read as in `colors`.
     vectors : array-like, shape (n_nodes, n_values), optional
-        By default the codebook. For a map of reduced data, pass its nodes transformed back.
+        By default the codebook, transformed back through a Pipeline's scaling and PCA.
     ax : Axes, optional
     **style
         Arguments of `imshow`, such as `cmap`.
@@ -77,8 +78,8 @@ def images(
 
 
 def _node_vectors(som: Map, vectors: ArrayLike | None, shape: tuple[int, ...]) -> np.ndarray:
-    nodes = np.asarray(som.codebook_ if vectors is None else vectors, np.float64)
-    n_nodes, size = len(som.grid_), math.prod(shape)
+    nodes = np.asarray(node_features(som)[0] if vectors is None else vectors, np.float64)
+    n_nodes, size = len(inputs.grid_of(som)), math.prod(shape)
     if nodes.shape[:1] != (n_nodes,) or nodes.size != n_nodes * size:
         raise ValueError(
             f"This picture needs {size} values for each of the {n_nodes} nodes, got shape "

@@ -10,9 +10,12 @@ from matplotlib.collections import LineCollection
 from matplotlib.ticker import MaxNLocator
 from numpy.typing import ArrayLike
 from sklearn.base import clone
+from sklearn.callback import FitCallback
+from sklearn.pipeline import Pipeline
 
 from fastsom.grid import Grid
-from fastsom.plot import canvas, geometry, inputs
+from fastsom.metrics.pipelines import map_of, unwrap
+from fastsom.plot import canvas, geometry
 from fastsom.plot.inputs import Feature, Map
 from fastsom.plot.palette import ACCENT, INK
 from fastsom.plot.plane import Plane
@@ -33,7 +36,7 @@ def mesh(
 
     Parameters
     ----------
-    som : fitted map
+    som : fitted map or Pipeline
     X : array-like, shape (n_samples, n_features), optional
         At most 5,000 rows are drawn. For cosine and correlation they are scaled like the nodes.
     features : pair of int or str, optional
@@ -45,7 +48,8 @@ def mesh(
     -------
     Axes
     """
-    grid, plane = inputs.grid_of(som), Plane(som, X, features, feature_names)
+    som, X = unwrap(som, X)
+    grid, plane = som.grid_, Plane(som, X, features, feature_names)
     ax = canvas.one_panel(ax)
     _add_mesh(ax, plane, grid, plane.project(som.codebook_), 1)
     if features is None and all(plane.titles):
@@ -67,7 +71,7 @@ def snapshots(
 
     Parameters
     ----------
-    som : map
+    som : map or Pipeline
         Only its parameters are used, and it stays as it is.
     X, y
         As for `fit`.
@@ -86,6 +90,8 @@ def snapshots(
     chosen = None if epochs is None else list(epochs)
     if chosen == [] or not all(isinstance(at, Integral) and at >= 0 for at in chosen or ()):
         raise ValueError(f"epochs must be one or more integers of 0 or more, got {chosen}.")
+    if isinstance(som, Pipeline):
+        som, X = som[-1], clone(som[:-1]).fit_transform(X, y) if len(som) > 1 else X
     film = _Film(X, features, feature_names)
     clone(som).set_callbacks(film).fit(X, y)
     last = len(film.frames) - 1
@@ -105,7 +111,7 @@ def snapshots(
     return axes
 
 
-class _Film:
+class _Film(FitCallback):
     """A scikit-learn callback that keeps the projected nodes, at the start and after each epoch."""
 
     def __init__(self, *view: Any) -> None:
@@ -149,7 +155,7 @@ def history(som: Map, *, axes: Any = None) -> np.ndarray:
 
     Parameters
     ----------
-    som : fitted map
+    som : fitted map or Pipeline
     axes : array of Axes, optional
         One for each series.
 
@@ -157,7 +163,7 @@ def history(som: Map, *, axes: Any = None) -> np.ndarray:
     -------
     ndarray of Axes
     """
-    inputs.grid_of(som)
+    som = map_of(som)
     axes = canvas.panels(axes, len(som.history_), (2.6, 2.3))
     for ax, (name, series) in zip(axes, som.history_.items(), strict=True):
         ax.plot(np.arange(1, len(series) + 1), series, ".-", color=ACCENT, markersize=4)

@@ -1,6 +1,8 @@
 """Isomap and its shortest paths."""
 
+import dask.dataframe as dd
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 from scipy import sparse
@@ -58,3 +60,9 @@ def test_only_well_filled_sparse_rows_are_made_dense(monkeypatch, n_blank_column
     model = Isomap(n_neighbors=9, metric="cosine").fit(X)
     assert sparse.issparse(model._reference) == bool(n_blank_columns)
     assert (model.transform(X) == model.embedding_).all()
+
+
+def test_a_dask_frame_is_loaded():
+    X = sheet(40)
+    lazy, model = dd.from_pandas(pd.DataFrame(X), npartitions=2), Isomap(n_neighbors=9)
+    assert_allclose(model.fit(lazy).transform(lazy), Isomap(n_neighbors=9).fit_transform(X))

@@ -8,6 +8,7 @@ from numpy.testing import assert_array_equal
 from scipy import sparse
 from sklearn.exceptions import NotFittedError
 from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
 
 from fastsom import SOM, Grid, metrics
 from tests import naive
@@ -110,10 +111,15 @@ def test_purity_leaves_out_rows_without_a_label(unknown):
         metrics.purity(som, [[0]], [unknown])
 
 
-@pytest.mark.parametrize(
-    "measure", [metrics.distortion, metrics.rows_per_node, metrics.top_features]
-)
-def test_a_pipeline_is_refused_with_the_remedy(measure):
-    X = normal(20, 2)
-    with pytest.raises(TypeError, match=r"pipeline\[-1\]"):
-        measure(make_pipeline(SOM((2, 2))).fit(X), X)
+def test_a_pipeline_stands_for_its_map():
+    X = normal(20, 2) * [1, 50]
+    pipeline = make_pipeline(StandardScaler(), SOM((2, 2))).fit(X)
+    som, seen = pipeline[-1], pipeline[0].transform(X)
+    assert metrics.distortion(pipeline, X) == metrics.distortion(som, seen)
+    assert metrics.purity(pipeline, X, X[:, 0] > 0) == metrics.purity(som, seen, X[:, 0] > 0)
+    assert metrics.neighbors_kept(X, pipeline, 3) == metrics.neighbors_kept(seen, som, 3)
+    assert metrics.topographic_product(pipeline) == metrics.topographic_product(som)
+    assert_array_equal(metrics.rows_per_node(pipeline, X)[0], metrics.rows_per_node(som, seen)[0])
+    assert_array_equal(metrics.top_features(pipeline), metrics.top_features(som))
+    with pytest.raises(TypeError, match="ends in one, got StandardScaler"):
+        metrics.distortion(pipeline[:1], X)

@@ -6,11 +6,15 @@ import pytest
 from matplotlib.colors import to_rgb
 from numpy.testing import assert_allclose
 from scipy import sparse
+from sklearn.decomposition import PCA
+from sklearn.impute import SimpleImputer
 from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
 
 from fastsom import SOM, Grid, LayeredSOM, plot
 from fastsom.base import FittedMap
 from fastsom.plot import palette
+from fastsom.plot.scene import map_scene
 from tests.plot.cases import colors_at, flat_map, legend_texts
 
 X = np.random.default_rng(0).random((60, 4))
@@ -75,12 +79,33 @@ def test_snapshots_and_the_page_take_sparse_and_incomplete_rows(rows, metric):
     assert_allclose(items["x"], som.transform(rows)[som.labels_ >= 0, 0])
 
 
-@pytest.mark.parametrize(
-    "picture", [*PICTURES.values(), plot.path, plot.interactive, lambda som, _: plot.history(som)]
-)
-def test_a_pipeline_is_refused_with_the_remedy(picture):
-    with pytest.raises(TypeError, match=r"pipeline\[-1\]"):
-        picture(make_pipeline(SOM((2, 2))).fit(X), X)
+@pytest.mark.parametrize("picture", [*PICTURES.values(), plot.path])
+def test_a_pipeline_gives_the_picture_of_its_map(picture):
+    pipeline = make_pipeline(StandardScaler(), SOM((3, 3))).fit(X)
+    expected = pixels(picture(pipeline[-1], pipeline[0].transform(X)))
+    assert_allclose(pixels(picture(pipeline, X)), expected)
+
+
+def test_a_pipeline_shows_features_with_their_own_names_and_units():
+    frame = pd.DataFrame(X * [1, 10, 100, 1000], columns=list("abcd"))
+    steps = SimpleImputer(), StandardScaler(copy=False), PCA(3), SOM((2, 2), n_epochs=1)
+    pipeline = make_pipeline(*steps).fit(frame)
+    expected = pipeline[1:3].inverse_transform(pipeline[-1].codebook_)[:, 3]
+    (ax,) = plot.components(pipeline, "d")
+    assert_allclose(ax.collections[0].get_array(), expected)
+    layer = map_scene(pipeline, frame).cells.layers[-1]
+    assert layer.name == "d"
+    assert_allclose(layer.values, expected)
+    (ax,) = plot.snapshots(pipeline, frame, epochs=[1])
+    assert_allclose(ax.lines[1].get_xydata(), plot.mesh(pipeline, frame).lines[1].get_xydata())
+    with pytest.raises(TypeError, match="ends in one, got PCA"):
+        plot.history(pipeline[:-1])
+
+
+def test_component_planes_take_the_names_of_a_cod_file():
+    som = flat_map(Grid(2, 2))
+    som.component_names_ = np.array(["width", "height"], object)
+    assert plot.components(som, 1)[0].get_title() == "height"
 
 
 @each_picture

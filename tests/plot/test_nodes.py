@@ -180,8 +180,10 @@ for library in ("matplotlib", "bokeh"):
     del sys.modules[library]
 """
     lines = subprocess.check_output([sys.executable, "-c", script], text=True).splitlines()
-    remedy = 'Run `pip install ".[plot]"` in your clone of fastsom.'
-    assert lines == [f"fastsom.plot needs {name}. {remedy}" for name in ("matplotlib", "bokeh")]
+    remedy = (
+        "fastsom.plot needs {0}. Run `pip install {0}`, or install fastsom with its `plot` extra."
+    )
+    assert lines == [remedy.format(name) for name in ("matplotlib", "bokeh")]
 
 
 def test_other_values_are_stretched_to_colours():

@@ -1,4 +1,4 @@
-"""Checks of what measures and pictures take beside rows: a fitted map, and labels."""
+"""Labels, with one for each row, node or feature."""
 
 import itertools
 from collections import defaultdict
@@ -6,21 +6,8 @@ from numbers import Real
 from typing import Any, NamedTuple
 
 import numpy as np
-from sklearn.utils.validation import check_is_fitted
 
-from fastsom.base import FittedMap
 from fastsom.validation import is_label
-
-
-def check_map(som: Any) -> FittedMap:
-    """Return `som` if it is a fitted map."""
-    if not isinstance(som, FittedMap):
-        raise TypeError(
-            f"som must be a fitted map, got {type(som).__name__}. Of a Pipeline, pass the last "
-            "step, pipeline[-1], and the rows that it sees, pipeline[:-1].transform(X)."
-        )
-    check_is_fitted(som)
-    return som
 
 
 def one_each(values: Any, count: int, name: str, unit: str, dtype: Any = None) -> np.ndarray:
