@@ -14,6 +14,7 @@ from typing import NamedTuple
 
 import joblib
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 from scipy import sparse
 from sklearn.datasets import load_digits, load_sample_image, make_blobs
 from sklearn.decomposition import PCA
@@ -138,6 +139,19 @@ def shortdocs() -> sparse.csr_matrix:
     return sparse.csr_matrix(X[np.diff(X.indptr) > 0][:50_000])
 
 
+def patches48() -> np.ndarray:
+    """200,000 × 48: random 4 × 4 patches of scikit-learn's sample photograph, flower.jpg."""
+    windows = sliding_window_view(load_sample_image("flower.jpg"), (4, 4, 3)).reshape(-1, 48)
+    return np.random.default_rng(0).choice(windows, 200_000, replace=False) / 255
+
+
+def trigrams() -> sparse.csr_matrix:
+    """50,000 × 4,000, sparse: unit TF-IDF rows of letter triples in GCIDE's shortest entries."""
+    entries = [entry for entry in _entries() if len(entry) > 60][-50_000:]
+    counter = TfidfVectorizer(analyzer="char_wb", ngram_range=(3, 3), max_features=4_000)
+    return sparse.csr_matrix(counter.fit_transform(np.random.default_rng(0).permutation(entries)))
+
+
 def digits() -> np.ndarray:
     """1,797 × 64: scikit-learn's handwritten digits."""
     return load_digits().data.astype(np.float32)
@@ -167,6 +181,8 @@ WORKLOADS = {
     "words50": Workload(words50, partial(_toy_dense, 50, decay=1)),
     "termdoc": Workload(termdoc, partial(random_sparse, _TOY_ROWS, 1500, 40)),
     "shortdocs": Workload(shortdocs, partial(random_sparse, _TOY_ROWS, 1000, 12)),
+    "patches48": Workload(patches48, partial(_toy_dense, 48)),
+    "trigrams": Workload(trigrams, partial(random_sparse, _TOY_ROWS, 400, 12)),
     "digits": Workload(digits, digits),
     "clusters2": Workload(clusters2, clusters2),
 }

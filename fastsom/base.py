@@ -3,25 +3,31 @@
 from collections.abc import Callable
 from functools import partial
 from numbers import Integral
-from typing import Any, ClassVar
+from operator import methodcaller
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.base import BaseEstimator
+from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_array, check_is_fitted
 
 from fastsom.grid import Grid
-from fastsom.large import LargeRows, is_large, open_rows, open_weights
+from fastsom.impute import fill_gaps
+from fastsom.large import LargeRows, open_rows, open_weights
+from fastsom.large.rows import LazyLabels
 from fastsom.parallel import Workers
-from fastsom.readout import fill_gaps, nearest_with_distances
+from fastsom.readout import nearest_with_distances, place
 from fastsom.rows import Metric, Rows, make_rows
 from fastsom.rows.base import count_wins
 from fastsom.storage import SaveMixin
-from fastsom.validation import NO_USABLE_ROW, check_rows, framed_like
+from fastsom.storage.maps import check_map
+from fastsom.validation import NO_USABLE_ROW, framed_like
+
+State = dict[str, Any]  # fitted attributes by name
 
 
-class FittedMap(SaveMixin, BaseEstimator):
+class FittedMap(ClassNamePrefixFeaturesOutMixin, TransformerMixin, SaveMixin, BaseEstimator):
     """The measures and lookups of an estimator that has a `codebook_` and a `grid_`.
 
     `X` may also be a memory map, a Zarr or HDF5 array, or a Dask array or data frame, which are
@@ -30,12 +36,14 @@ class FittedMap(SaveMixin, BaseEstimator):
 
     codebook_: np.ndarray
     grid_: Grid
+    labels_: Any = LazyLabels()
     n_jobs: int | None
     history_: dict[str, np.ndarray]
     # As fitted, so that set_params cannot part a codebook from its metric.
     _metric: str | Callable[..., float]
     _metric_params: dict[str, Any]
     _saved_private: ClassVar[tuple[str, ...]] = ("_metric", "_metric_params")
+    _n_features_out = 2
 
     def predict(self, X: ArrayLike) -> np.ndarray:
         """Return the winner of each row: its nearest node, and the lowest of several.
@@ -50,8 +58,26 @@ class FittedMap(SaveMixin, BaseEstimator):
             -1 for a row that has no winner.
         """
         rows = self._rows(X)
-        codebook = self._codebook_for(rows)
-        return rows.per_row(lambda rows: rows.winners(codebook), (), np.int32)
+        return rows.per_row(methodcaller("winners", self._codebook_for(rows)), (), np.int32)
+
+    def transform(self, X: ArrayLike) -> np.ndarray:
+        """Return each row's continuous position on the map.
+
+        It is a mean of the positions of the winner and the nodes that touch it, weighted by how
+        near each is to the row, and taken across the seam where the grid wraps.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix, shape (n_samples, n_features)
+
+        Returns
+        -------
+        ndarray, shape (n_samples, 2)
+            (x, y) in the units of ``grid_.positions``. NaN for a row that has no winner.
+        """
+        rows = self._rows(X)
+        task = partial(place, self._codebook_for(rows), self.grid_._topology)
+        return rows.per_row(task, (2,), rows.dtype)
 
     def kneighbors(self, X: ArrayLike, n_neighbors: int = 2) -> tuple[np.ndarray, np.ndarray]:
         """Return the nearest nodes of each row, nearest first, and the lowest first on a tie.
@@ -223,14 +249,10 @@ class FittedMap(SaveMixin, BaseEstimator):
         """
         check_is_fitted(self)
         metric, workers = self._fitted_metric, Workers(self.n_jobs)
-        if is_large(X):
-            rows = open_rows(self, X, Metric("euclidean"), workers, reset=False)  # values as given
-            assert isinstance(rows, LargeRows)
-            task = partial(fill_gaps, self.codebook_.copy(), metric, self._typical_error(X))
-            return rows.per_value(lambda rows: task(rows.values, rows.workers))
-        values, has_gaps = check_rows(self, X, workers, reset=False)
-        error = self._typical_error(X) if has_gaps else 0.0
-        return framed_like(X, fill_gaps(self.codebook_, metric, error, values, workers))
+        rows = open_rows(self, X, Metric("euclidean"), workers, reset=False)  # values as given
+        error = self._typical_error(X) if not rows.is_held or rows.has_gaps else 0.0
+        task = partial(fill_gaps, self._codebook_for(rows), metric, error)
+        return rows.per_value(task) if isinstance(rows, LargeRows) else framed_like(X, task(rows))
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "codebook_")
@@ -238,7 +260,23 @@ class FittedMap(SaveMixin, BaseEstimator):
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = tags.input_tags.allow_nan = True
+        tags.transformer_tags.preserves_dtype = ["float64", "float32"]
         return tags
+
+    def __getstate__(self) -> State:
+        state = super().__getstate__()
+        return {name: value for name, value in state.items() if name != LazyLabels.KEY}
+
+    def _check_state(self) -> None:
+        if self.__sklearn_is_fitted__():
+            check_map(self)
+
+    def _adopt(self, state: State) -> Self:
+        """Take on a whole result in one step, which an interrupt cannot cut in two."""
+        kept = {name: value for name, value in vars(self).items() if not name.endswith("_")}
+        kept.pop(LazyLabels.KEY, None)
+        self.__dict__ = kept | state
+        return self
 
     @property
     def _fitted_metric(self) -> Metric:
@@ -260,6 +298,12 @@ class FittedMap(SaveMixin, BaseEstimator):
         rows = self._rows(X)
         task = partial(_errors, self.codebook_)
         return _mean(task, rows, None) if rows.count(None) else 0.0
+
+
+def input_state(estimator: BaseEstimator) -> State:
+    """Return what an estimator has noted of its data's columns."""
+    names = ("n_features_in_", "feature_names_in_")
+    return {name: value for name, value in vars(estimator).items() if name in names}
 
 
 def _mean(measure: Callable[[Rows], np.ndarray], rows: Rows, sample_weight: Any) -> float:

@@ -1,56 +1,38 @@
 """The self-organizing map estimator."""
 
-import copy
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from numbers import Integral, Real
 from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.callback import CallbackSupportMixin, with_callbacks
-from sklearn.utils import Tags, check_random_state
 from sklearn.utils._param_validation import Interval, StrOptions
 
-from fastsom.base import FittedMap
+from fastsom.base import FittedMap, State
+from fastsom.fitting import fit_all, fit_chunk, map_state, stream_of
 from fastsom.grid import NEIGHBORHOODS, Grid
-from fastsom.large import LargeRows, loaded, open_rows, open_weights
-from fastsom.large.checkpoint import Checkpoint
-from fastsom.large.rows import LazyLabels
-from fastsom.limits import check_codebook_size
-from fastsom.parallel import Workers, serial_blas
-from fastsom.readout import place
 from fastsom.rows import Metric
-from fastsom.rows.base import count_wins
 from fastsom.rows.unit import prepare_nodes
 from fastsom.storage.atomic import FilePath
-from fastsom.training.loop import RULES, Run
-from fastsom.training.nodes import Nodes, make_nodes
-from fastsom.training.plan import auto_grid, make_plan
+from fastsom.training.loop import RULES
 from fastsom.training.schedules import SCHEDULES
-from fastsom.training.starts import STARTS, write_start
-from fastsom.training.stream import Stream
-from fastsom.training.summary import Summary
-from fastsom.validation import (
-    check_codebook,
-    check_grid,
-    check_values,
-    check_weights,
-)
+from fastsom.training.starts import STARTS
+from fastsom.validation import check_codebook, check_grid
 
 Scheduled = str | float | tuple[float, float] | Callable[[float], float]
 _AUTO = StrOptions({"auto"})
 _SHARE = Interval(Real, 0, 1, closed="both")
 
 
-class SOM(CallbackSupportMixin, ClassNamePrefixFeaturesOutMixin, TransformerMixin, FittedMap):
+class SOM(CallbackSupportMixin, FittedMap):
     """A self-organizing map: a grid of nodes that follows the data, near nodes being alike.
 
     Parameters
     ----------
     grid : "auto", (rows, cols) or Grid, default="auto"
-        "auto" is a rectangle of about ``5 * sqrt(n_samples)`` nodes, at most 2,500.
+        "auto" is a rectangle of about ``5 * sqrt(n_samples)`` nodes, at most 2,500, and at
+        most about two for each distinct row.
     algorithm : {"cmeans", "stochastic", "minibatch"}, default="cmeans"
         The update rule: the batch map, the online map, or online steps averaged over batches.
     neighborhood : {"gaussian", "geometric", "bubble", "triangle", "epanechnikov", None}, \
@@ -158,8 +140,6 @@ default="pca"
             None,
         ],
     }
-    labels_: Any = LazyLabels()
-    _n_features_out = 2
     _saved_private = ("_stream",)
     _stream: dict[str, Any] | None  # None stands for the hits in labels_, after the schedule's end
 
@@ -237,10 +217,7 @@ default="pca"
                 f"Pass it as metric_params={{{metric.missing_param!r}: ...}}."
             )
         nodes = prepare_nodes(check_codebook(codebook, grid, "codebook"), metric)
-        history = {name: np.empty(0) for name in Run.HISTORY}
-        som._adopt(_learned(nodes, grid, metric, history) | {"n_features_in_": nodes.shape[1]})
-        som._stream = _even_stream(grid)
-        return som
+        return som._adopt(map_state(nodes, grid, metric))
 
     @with_callbacks
     def fit(
@@ -270,41 +247,19 @@ default="pca"
         -------
         self
         """
-        draft = copy.copy(self)
-        nodes, weights, data, grid, rng = draft._begin(X, sample_weight)
-        with serial_blas():
-            run = Run(nodes, weights, make_plan(vars(self), grid, data), rng)
-            progress = None if checkpoint is None else Checkpoint(checkpoint, run, data, rng)
-        del data
-
-        def learned() -> dict[str, Any]:
-            codebook = nodes.codebook(nodes.rows.dtype)
-            return draft._input_attributes() | _learned(
-                codebook, grid, nodes.rows.metric, run.history
-            )
-
-        def keep() -> None:
-            if progress is not None:
-                som = SOM(**self._map_params())
-                som._adopt(learned() | {"_stream": _even_stream(grid)})
-                progress.write(som)
-
-        if progress is not None:
-            progress.resume(self._map_params())
-            keep()  # a path that cannot be written fails before any work is at stake
-        self._train(run, learned, keep, X=X, y=y, metadata={"sample_weight": sample_weight})
-        self._adopt(learned() | _labelled(nodes, weights))
-        return self
+        metric = self._check_params()
+        return self._adopt(fit_all(self, metric, X, y, sample_weight, checkpoint, self._twin))
 
     def partial_fit(
         self, X: ArrayLike, y: Any = None, sample_weight: ArrayLike | None = None
     ) -> Self:
         """Make one pass over a chunk of the data.
 
-        The first call fixes the grid, the precision and the start. The schedules go on from call
-        to call and then hold their last values, as they do after `fit`. They last for `n_epochs`
-        calls, or with "auto" for 12 rows for each node. Nodes move the less, the more rows they
-        have won before, so that earlier chunks are not forgotten.
+        The first call fixes the precision, the start and the grid, which for "auto" has about 100
+        nodes or more. The schedules go on from call to call and then hold their last values, as
+        they do after `fit`. They last for `n_epochs` calls, or with "auto" for 12 rows for each
+        node. Nodes move the less, the more rows they have won before, so that earlier chunks are
+        not forgotten.
 
         Parameters
         ----------
@@ -323,23 +278,7 @@ default="pca"
                 "partial_fit sees each row once, so there is no row to leave out. "
                 "Use leave_one_out='auto', or fit."
             )
-        X = loaded(X)
-        draft, past = copy.copy(self), {name: np.empty(0) for name in Run.HISTORY}
-        if self.__sklearn_is_fitted__():
-            nodes, weights, stream, rng = self._resume(X, sample_weight)
-            grid, dtype, past = self.grid_, self.codebook_.dtype, self.history_
-        else:
-            nodes, weights, _, grid, rng = draft._begin(X, sample_weight)
-            dtype, stream = nodes.rows.dtype, Stream(0.0, np.zeros(len(grid)))
-        entry = stream.train(nodes, weights, vars(self), grid, rng)
-        history = {name: np.append(past[name], entry[name]) for name in Run.HISTORY}
-        with np.errstate(over="ignore"):
-            codebook = nodes.codebook(dtype)
-        check_values(codebook, f"The map's {dtype} codebook, after this chunk,", nodes.rows.workers)
-        learned = _learned(codebook, grid, nodes.rows.metric, history)
-        state = {"labels_": nodes.rows.winners(codebook), "_stream": vars(stream)}
-        self._adopt(draft._input_attributes() | learned | state)
-        return self
+        return self._adopt(fit_chunk(self, self._check_params(), X, sample_weight))
 
     def fit_predict(
         self, X: ArrayLike, y: Any = None, sample_weight: ArrayLike | None = None
@@ -352,42 +291,10 @@ default="pca"
         """
         return self.fit(X, y, sample_weight).labels_
 
-    def transform(self, X: ArrayLike) -> np.ndarray:
-        """Return each row's continuous position on the map.
-
-        It is a mean of the positions of the winner and the nodes that touch it, weighted by how
-        near each is to the row, and taken across the seam where the grid wraps.
-
-        Parameters
-        ----------
-        X : array-like or sparse matrix, shape (n_samples, n_features)
-
-        Returns
-        -------
-        ndarray, shape (n_samples, 2)
-            (x, y) in the units of ``grid_.positions``. NaN for a row that has no winner.
-        """
-        return place(self._rows(X), self.codebook_, self.grid_._topology)
-
-    def __getstate__(self) -> dict[str, Any]:
-        state = super().__getstate__()
-        return {name: value for name, value in state.items() if name != LazyLabels.KEY}
-
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.transformer_tags.preserves_dtype = ["float64", "float32"]
-        return tags
-
     def _check_state(self) -> None:
         super()._check_state()
-        if self.__sklearn_is_fitted__() and self._next_stream().hits.shape != (len(self.grid_),):
+        if self.__sklearn_is_fitted__() and stream_of(self).hits.shape != (len(self.grid_),):
             raise ValueError("The map's hits do not match its grid.")
-
-    def _next_stream(self) -> Stream:
-        if self._stream is not None:
-            return Stream(**self._stream)
-        hits = count_wins(self.labels_, None, len(self.grid_)) * 1.0
-        return Stream(1.0, hits, len(self.labels_))
 
     def _check_params(self) -> Metric:
         if isinstance(self.grid, Real):  # say what to pass, rather than list types
@@ -400,125 +307,6 @@ default="pca"
             )
         return Metric.checked(self.metric, self.metric_params)
 
-    def _begin(
-        self, X: Any, sample_weight: Any
-    ) -> tuple[Nodes, np.ndarray | None, Summary, Grid, np.random.Generator]:
-        """Check everything, note the data's width and names, and lay out the start."""
-        metric, workers = self._check_params(), Workers(self.n_jobs)
-        grid = None if isinstance(self.grid, str) else check_grid(self.grid)
-        rows = open_rows(self, X, metric, workers, reset=True, is_repeated=True)
-        weights, rng = open_weights(sample_weight, rows), self._rng(0)
-        if isinstance(rows, LargeRows):
-            rows.check_training(self.algorithm, self.batch_size, weights)
-        with serial_blas():
-            data = Summary(rows, weights)
-            if metric.missing_param:
-                rows.metric = metric.with_scale_of(data.filled(data.sample), data.sample_weights)
-            grid = grid or auto_grid(data)
-            check_codebook_size(len(grid), rows.n_features)
-            nodes = make_nodes(rows, len(grid), self.algorithm)
-            if isinstance(self.init, str):
-                write_start(self.init, data, grid, self.init_scale, rng, nodes.values)
-            else:
-                nodes.values[:] = check_codebook(self.init, grid, "init", rows.n_features)
-        nodes.settle()
-        return nodes, weights, data, grid, rng
-
-    def _resume(
-        self, X: Any, sample_weight: Any
-    ) -> tuple[Nodes, np.ndarray | None, Stream, np.random.Generator]:
-        """Check a further chunk, and pick up training where it stood."""
-        self._check_params()
-        rows, n_nodes = self._rows(X), len(self.grid_)
-        nodes = make_nodes(rows, n_nodes, self.algorithm)
-        nodes.values[:] = self.codebook_
-        nodes.settle()
-        return (
-            nodes,
-            check_weights(sample_weight, rows),
-            self._next_stream(),
-            self._rng(self.n_epochs_),
-        )
-
-    def _rng(self, n_epochs: int) -> np.random.Generator:
-        """Return the random numbers for the training that follows `n_epochs`."""
-        seed = check_random_state(self.random_state).randint(2**31, size=4)
-        return np.random.default_rng([*seed, n_epochs] if n_epochs else seed)
-
-    def _map_params(self) -> dict[str, Any]:
-        return {name: getattr(self, name) for name in SOM._get_param_names()}
-
-    def _input_attributes(self) -> dict[str, Any]:
-        names = ("n_features_in_", "feature_names_in_")
-        return {name: value for name, value in vars(self).items() if name in names}
-
-    def _adopt(self, fitted: dict[str, Any]) -> None:
-        """Take on a whole result in one step, which an interrupt cannot cut in two."""
-        kept = {name: value for name, value in vars(self).items() if not name.endswith("_")}
-        kept.pop(LazyLabels.KEY, None)
-        self.__dict__ = kept | fitted
-
-    def _train(
-        self, run: Run, learned: Callable[[], dict[str, Any]], keep: Callable[[], None], **data: Any
-    ) -> None:
-        """Run the epochs, each as one task for the callbacks, any of which may end the run."""
-        hook = data | {"estimator": self, "reconstruction_attributes": learned}
-        context = self._init_callback_context(max_subtasks=run.plan.n_epochs)
-        is_watched = hasattr(self, "_skl_callbacks")
-        context.call_on_fit_task_begin(**hook)
-        with _progress_bar(run, self.verbose) as advance:
-            while not run.is_done:
-                task = is_watched and context.subcontext("epoch").call_on_fit_task_begin(**hook)
-                run.run_epoch()
-                keep()
-                advance(run)
-                if task and task.call_on_fit_task_end(**hook):
-                    break
-        context.call_on_fit_task_end(**hook)
-
-
-def _learned(
-    codebook: np.ndarray, grid: Grid, metric: Metric, history: dict[str, np.ndarray]
-) -> dict[str, Any]:
-    """Return the attributes of a map that can predict."""
-    public = {
-        "codebook_": codebook,
-        "grid_": grid,
-        "history_": history,
-        "n_epochs_": len(history["shift"]),
-    }
-    return public | {"_metric": metric.name, "_metric_params": dict(metric.params)}
-
-
-def _labelled(nodes: Nodes, weights: np.ndarray | None) -> dict[str, Any]:
-    """Return the training rows' winners, and the state from which `partial_fit` goes on."""
-    rows = nodes.rows
-    if isinstance(rows, LargeRows):
-        labels, hits = rows.labels_and_hits(nodes.codebook(rows.dtype), weights)
-    elif weights is None:
-        return {"labels_": nodes.winners(), "_stream": None}
-    else:
-        hits = count_wins(labels := nodes.winners(), weights, len(nodes.values))
-    name = "labels_" if isinstance(labels, np.ndarray) else LazyLabels.KEY
-    return {name: labels, "_stream": vars(Stream(1.0, hits, rows.count(weights)))}
-
-
-def _even_stream(grid: Grid) -> dict[str, Any]:
-    """Return the state of `partial_fit` for a map whose hits are unknown."""
-    return vars(Stream(1.0, np.ones(len(grid)), len(grid)))
-
-
-@contextmanager
-def _progress_bar(run: Run, is_shown: bool | int) -> Iterator[Callable[[Run], object]]:
-    if not is_shown:
-        yield lambda run: None
-        return
-    from tqdm import tqdm  # slow to import
-
-    with tqdm(total=run.plan.n_epochs, initial=run.n_epochs, desc="SOM", unit="epoch") as bar:
-
-        def advance(run: Run) -> None:
-            bar.set_postfix(quantization_error=run.history["quantization_error"][-1], refresh=False)
-            bar.update()
-
-        yield advance
+    def _twin(self, state: State) -> "SOM":
+        """Return a plain map with these parameters and the fitted attributes `state`."""
+        return SOM(**{name: getattr(self, name) for name in SOM._get_param_names()})._adopt(state)

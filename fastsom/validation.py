@@ -1,5 +1,6 @@
 """Checks of what users pass in. Past them, data is a C-ordered or CSR array of floats."""
 
+import reprlib
 from contextlib import suppress
 from datetime import date, time, timedelta
 from typing import Any
@@ -85,23 +86,28 @@ def _frame_numbers(X: Any) -> np.ndarray:
     if all(kind.is_float() or kind.is_integer() for kind in kinds):
         dtype = np.float32 if all(kind == narwhals.Float32 for kind in kinds) else np.float64
         return frame.to_numpy().astype(dtype, order="C", copy=False)
-    return np.column_stack([_column_numbers(column) for column in frame.iter_columns()])
+    columns = {column.name: _column_numbers(column) for column in frame.iter_columns()}
+    if others := [name for name, values in columns.items() if values is None]:
+        more = f". Nor are {reprlib.repr(others[1:])} numeric" if others[1:] else ""
+        raise _not_numbers(f"Column {others[0]!r} of X", frame.schema[others[0]], more)
+    return np.column_stack(list(columns.values()))
 
 
-def _column_numbers(column: narwhals.Series) -> np.ndarray:
-    name, kind = f"Column {column.name!r} of X", column.dtype
+def _column_numbers(column: narwhals.Series) -> Any:
+    """Return a column as float64, or None if it does not hold numbers."""
+    kind = column.dtype
     if column.is_null().all():  # its type says nothing
         return np.full(len(column), np.nan)
     if kind.is_numeric() or kind in (narwhals.Boolean, narwhals.Object, narwhals.Unknown):
         with suppress(TypeError, ValueError):
-            values = _array_numbers(column.to_numpy(), name)
+            values = _array_numbers(column.to_numpy(), column.name)
             if values.dtype.kind == "f":
                 return values.astype(np.float64, copy=False)
-    raise _not_numbers(name, kind)
+    return None
 
 
-def _not_numbers(name: str, kind: object) -> ValueError:
-    return ValueError(f"{name} holds {kind} values, not numbers. Drop or encode them first.")
+def _not_numbers(name: str, kind: object, more: str = "") -> ValueError:
+    return ValueError(f"{name} holds {kind} values, not numbers{more}. Drop or encode them first.")
 
 
 def check_values(

@@ -11,6 +11,7 @@ import numpy as np
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
+from sklearn.callback import FitCallback
 
 from fastsom import SOM, Grid
 from tests import naive
@@ -309,7 +310,7 @@ def run_alone(check, folder=ROOT, **variables):
     assert result.returncode == 0, result.stderr
 
 
-class Watcher:
+class Watcher(FitCallback):
     """A callback that records a fit, and calls ``after_epoch(n_epochs)`` for whether to stop."""
 
     def __init__(self, after_epoch=lambda n_epochs: False):

@@ -69,12 +69,8 @@ def test_any_mix(algorithm, metric, case, pulls, kind, weighting, width, batch_s
 
     h = naive.pulls(case.geometry, **pulls)
     all_weights = np.ones(14) if weights is None else weights
-    if algorithm == "stochastic":  # one unbroken walk, with nodes centred only at its end
-        twice = np.vstack([X, X])
-        C = naive.epoch(algorithm, twice, C, h, 0.4, np.tile(all_weights, 2), None, metric)
-    else:
-        for _ in range(2):
-            C = naive.epoch(algorithm, X, C, h, 0.4, all_weights, batch_size, metric)
+    for _ in range(2):
+        C = naive.epoch(algorithm, X, C, h, 0.4, all_weights, batch_size, metric)
     assert_close(som.fit(contain(X), sample_weight=weights).codebook_, C)
 
     distances = naive.nearest(X, C, min(3, len(C)), metric)[0]

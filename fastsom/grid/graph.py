@@ -9,10 +9,12 @@ from scipy.spatial import KDTree
 
 from fastsom.grid.neighborhood import Neighborhood, Separation
 from fastsom.grid.topology import Spreader, Stepping, Topology
-from fastsom.kernels.graph import count_rings, link_rings, spread_by_hops
+from fastsom.kernels.graph import FAR_HOPS, count_rings, link_rings, spread_by_hops, tabulate_hops
 from fastsom.parallel import Workers
 
 _N_PIVOTS = 32
+_MOST_TABLED_NODES = 2**13  # their hops take 64 MB
+_NO_TABLE = np.empty((0, 0), np.uint8)
 
 
 class Graph(Topology):
@@ -57,11 +59,11 @@ class Graph(Topology):
     def link(self, max_width: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Return the neighbour table, its inverse, and each column's ring."""
         widest = np.zeros(min(max_width, self.n_nodes) + 1, np.intp)
-        count_rings(self.walker(), widest)
+        count_rings(self._walker(_NO_TABLE), widest)
         room = 2 * widest  # a greedy colouring of a ring's pairs needs fewer columns than this
         self._check_width(int(room.sum()))
         forward, inverse = self._blank_tables(int(room.sum()))
-        link_rings(self.walker(), np.cumsum(room) - room, forward, inverse)
+        link_rings(self._walker(_NO_TABLE), np.cumsum(room) - room, forward, inverse)
         is_used = (forward >= 0).any(axis=0)
         rings = np.repeat(np.arange(len(room)), room)
         return forward[:, is_used], inverse[:, is_used], rings[is_used]
@@ -69,13 +71,13 @@ class Graph(Topology):
     def spreader(self, neighborhood: Neighborhood, sigma: float, with_self: bool) -> Spreader:
         """Return the function that gives each node v the sum of ``h(u, v) * values[u]``."""
         weights = neighborhood.weights(sigma, self._separation(neighborhood, sigma))
-        weights[0] = with_self
+        weights[0], table = with_self, self._hop_table
 
         def spread(values: np.ndarray, workers: Workers) -> np.ndarray:
             out = np.zeros_like(values)
 
             def task(start: int, stop: int) -> None:
-                spread_by_hops(self.walker(), weights, values, out, start, stop)
+                spread_by_hops(self._walker(table), weights, values, out, start, stop)
 
             n_reached = min(self.n_nodes, 2 * len(weights) ** 2)
             workers.run(task, self.n_nodes, n_reached * (10 + 0.2 * values.shape[1]))
@@ -99,8 +101,24 @@ class Graph(Topology):
 
     def walker(self) -> tuple:
         """Return a new walker for `fastsom.kernels.graph`."""
+        return self._walker(self._hop_table)
+
+    def _walker(self, table: np.ndarray) -> tuple:
         hops, reached = np.full(self.n_nodes, -1, np.int32), np.empty(self.n_nodes, np.int32)
-        return self.adjacency.indptr, self.adjacency.indices, hops, reached
+        return self.adjacency.indptr, self.adjacency.indices, hops, reached, table
+
+    @cached_property
+    def _hop_table(self) -> np.ndarray:
+        """The hops between all nodes, if they are few and no path is too long for a byte."""
+        if self.n_nodes > _MOST_TABLED_NODES or self.side >= FAR_HOPS:
+            return _NO_TABLE
+        table = np.full((self.n_nodes, self.n_nodes), FAR_HOPS, np.uint8)
+
+        def task(start: int, stop: int) -> None:
+            tabulate_hops(self._walker(_NO_TABLE), table, start, stop)
+
+        Workers(1).run(task, self.n_nodes, 2 * self.adjacency.nnz)
+        return _NO_TABLE if (table == FAR_HOPS - 1).any() else table
 
     def _separation(self, neighborhood: Neighborhood, sigma: float) -> Separation:
         hops = np.arange(int(min(neighborhood.reach(sigma), self.n_nodes - 1)) + 1)

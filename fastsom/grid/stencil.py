@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastsom.kernels.lattice import convolve
+from fastsom.kernels.lattice import STRIP, convolve
 from fastsom.parallel import Workers
 
 
@@ -28,17 +28,17 @@ def apply_chains(
     """Pass `values`, (rows, cols, width), through each chain of stencils and add the results."""
     n_rows, _, width = values.shape
     values = values.reshape(n_rows, -1)
-    out = np.empty_like(values)
+    out, n_strips = np.empty_like(values), -(-values.shape[1] // STRIP)
+    strip_cost = 10 + 0.1 * values.shape[1] / n_strips
     for chain in chains:
         source = values
         for stencil in chain:
             target = out if stencil is chain[-1] else np.empty_like(values)
             is_first = target is not out or chain is chains[0]
             occupied = _extents(source[:, width - 1 :: width] != 0)
-            task = partial(
-                convolve, source, occupied, width, wraps, tuple(stencil), is_first, target
-            )
-            workers.run(task, n_rows, len(stencil.weights) * (10 + 0.1 * values.shape[1]))
+            how = width, wraps, tuple(stencil), is_first
+            task = partial(convolve, source, occupied, *how, target)
+            workers.run(task, n_rows * n_strips, len(stencil.weights) * strip_cost)
             source = target
     return out
 

@@ -86,17 +86,12 @@ class Topology(ABC):
 
         Rows are padded with -1, and an extra last row of -1 stands for "no node".
         """
-        indptr, indices, counts = (
-            self.touching.indptr,
-            self.touching.indices,
-            np.diff(self.touching.indptr),
-        )
+        indptr, indices = self.touching.indptr, self.touching.indices
+        counts = np.diff(indptr)
         nodes = np.full((self.n_nodes + 1, 1 + counts.max()), -1, np.int32)
         owners = np.repeat(np.arange(self.n_nodes), counts)
-        nodes[:-1, 0], nodes[owners, 1 + np.arange(len(indices)) - indptr[owners]] = (
-            np.arange(self.n_nodes),
-            indices,
-        )
+        nodes[:-1, 0] = np.arange(self.n_nodes)
+        nodes[owners, 1 + np.arange(len(indices)) - indptr[owners]] = indices
         steps = self.positions[nodes] - self.positions[nodes[:, :1]]
         for axis, period in enumerate(self.periods):
             if period:

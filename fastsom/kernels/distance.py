@@ -66,11 +66,9 @@ def quick_distance(x: np.ndarray, node: np.ndarray, metric: int | None) -> float
             difference = x[feature] - node[feature]
             difference = zero if np.isnan(difference) else abs(difference)
             total += difference if metric == MANHATTAN else difference * difference
-    return (
-        np.float64(total)
-        if QUICK_FLOOR < total < QUICK_CEILING
-        else exact_distance(x, node, metric)
-    )
+    if QUICK_FLOOR < total < QUICK_CEILING:
+        return np.float64(total)
+    return exact_distance(x, node, metric)
 
 
 @inner
@@ -108,9 +106,10 @@ def rank_node(
     while place > 0 and distance <= distances[place - 1] * tolerance:
         rival = nearest[place - 1]
         if distance * tolerance >= distances[place - 1]:
-            lead = exact_distance(x, codebook[rival], metric) - exact_distance(
-                x, codebook[node], metric
-            )
+            lead = distances[place - 1] - distance
+            if metric is None or metric == EUCLIDEAN or metric == MANHATTAN:  # others are exact
+                lead = exact_distance(x, codebook[rival], metric)
+                lead -= exact_distance(x, codebook[node], metric)
             if lead < 0 or (lead == 0 and rival < node):
                 break
         if place < len(nearest):
@@ -144,9 +143,8 @@ def measure_pairs(
             if node < 0:
                 out[row, column] = np.nan
             else:
-                out[row, column] = squared(
-                    quick_distance(x, codebook[np.uintp(node)], metric), x, metric
-                )
+                distance = quick_distance(x, codebook[np.uintp(node)], metric)
+                out[row, column] = squared(distance, x, metric)
 
 
 @inner_any_order
@@ -155,4 +153,15 @@ def squared_length(x: np.ndarray) -> float:
     total = 0.0
     for feature in range(len(x)):
         total += np.float64(x[feature]) * np.float64(x[feature])
+    return total
+
+
+@inner_any_order
+def length_of(x: np.ndarray, is_manhattan: bool) -> float:
+    """Return the kernel distance from zero in float64: Manhattan, or else Euclidean."""
+    if not is_manhattan:
+        return squared_length(x)
+    total = 0.0
+    for feature in range(len(x)):
+        total += abs(np.float64(x[feature]))
     return total

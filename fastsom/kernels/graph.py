@@ -1,21 +1,33 @@
 """Neighbours on a graph, found by walking it, so that no table of all pairs is needed.
 
 A `walker` is the graph's CSR ``indptr`` and ``indices``, then two scratch arrays with an entry for
-each node: ``hops``, which starts as -1, and ``reached``.
+each node: ``hops``, which starts as -1, and ``reached``. Last comes a table of all hops, or an
+empty one: a small graph has room for it, and reading a row is far quicker than a long walk.
 """
 
 import numpy as np
 
 from fastsom.kernels.jit import ZERO, inner, kernel
 
+FAR_HOPS = 255  # in the table: cut off, or too far for it
+_FEW_HOPS = 4
+
 
 @inner
 def walk(walker: tuple, origin: int, max_hops: int, n_before: int) -> int:
-    """List the nodes within `max_hops` of `origin`, nearest first, and return their count.
+    """List the nodes within `max_hops` of `origin`, and return their count.
 
-    `n_before` is the count from the walker's last walk, whose marks are cleared.
+    `n_before` is the count from the walker's last walk, whose marks are cleared. Without a table,
+    the nearest come first.
     """
-    indptr, indices, hops, reached = walker
+    indptr, indices, hops, reached, table = walker
+    if len(table) and max_hops > _FEW_HOPS:
+        count, most = 0, min(max_hops, FAR_HOPS - 1)
+        for other in range(len(hops)):
+            ring = table[origin, other]
+            hops[other], reached[np.uintp(count)] = ring if ring <= most else -1, other
+            count += ring <= most
+        return count
     for node in reached[:n_before]:
         hops[node] = -1
     reached[0], hops[origin] = origin, 0
@@ -35,20 +47,32 @@ def spread_by_hops(
     walker: tuple, weights: np.ndarray, source: np.ndarray, out: np.ndarray, start: int, stop: int
 ) -> None:
     """Add to each node of `out` the nodes of `source`, each times the weight of its hop count."""
-    _, _, hops, reached = walker
+    hops, reached = walker[2:4]
     count = ZERO
     for node in range(start, stop):
-        count = walk(walker, node, len(weights) - 1, count)
+        count, total = walk(walker, node, len(weights) - 1, count), out[node]
         for neighbor in reached[:count]:
-            weight = weights[hops[neighbor]]
-            for feature in range(source.shape[1]):
-                out[node, feature] += weight * source[neighbor, feature]
+            weight, values = weights[hops[neighbor]], source[np.uintp(neighbor)]
+            if values[len(values) - 1] != 0:
+                for feature in range(len(values)):
+                    total[feature] += weight * values[feature]
+
+
+@kernel
+def tabulate_hops(walker: tuple, table: np.ndarray, start: int, stop: int) -> None:
+    """Write the hops from a range of nodes to all that they reach within `FAR_HOPS` less one."""
+    hops, reached = walker[2:4]
+    count = ZERO
+    for node in range(start, stop):
+        count = walk(walker, node, ZERO + FAR_HOPS - 1, count)
+        for neighbor in reached[:count]:
+            table[node, neighbor] = hops[neighbor]
 
 
 @kernel
 def count_rings(walker: tuple, widest: np.ndarray) -> None:
     """Raise ``widest[s]`` to the most nodes that any node has at s hops."""
-    _, _, hops, reached = walker
+    hops, reached = walker[2:4]
     count = ZERO
     for node in range(len(hops)):
         count, size = walk(walker, node, len(widest) - 1, count), 0
@@ -63,7 +87,7 @@ def link_rings(
     walker: tuple, first_columns: np.ndarray, forward: np.ndarray, inverse: np.ndarray
 ) -> None:
     """Put each pair of nodes in the first column of its ring that is free at both ends."""
-    _, _, hops, reached = walker
+    hops, reached = walker[2:4]
     count = ZERO
     for node in range(len(hops)):
         count = walk(walker, node, len(first_columns) - 1, count)

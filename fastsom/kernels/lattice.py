@@ -8,7 +8,7 @@ import numpy as np
 
 from fastsom.kernels.jit import inner, kernel
 
-_STRIP = 512  # values of a row that are summed at a time, so that they stay in the nearest cache
+STRIP = 512  # values of a row that are summed at a time, so that they stay in the nearest cache
 
 
 @kernel
@@ -58,21 +58,22 @@ def convolve(
     """Add to each cell of `out` (cleared if `is_first`) the weighted cells of `source` at offsets.
 
     Both are (rows, cols * width). Only the range of columns `occupied` in a source row is read.
+    `start` and `stop` count pieces: each row's first strip, then each row's second, and so on.
     """
     row_steps, column_steps, weights = stencil
     n_rows, row_size = source.shape
-    for strip in range(0, row_size, _STRIP):
-        strip_end = min(strip + _STRIP, row_size)
-        for row in range(start, stop):
-            for at in range(strip, strip_end if is_first else 0):
-                out[row, np.uintp(at)] = 0
-            for offset in range(len(weights)):
-                from_row = row + row_steps[offset]
-                from_row = from_row % n_rows if wraps[0] else from_row
-                if not 0 <= from_row < n_rows:
-                    continue
-                for turn in range(-1 if wraps[1] else 0, 2 if wraps[1] else 1):
-                    step = column_steps[row & 1, offset] * width + turn * row_size
-                    first = max(occupied[from_row, 0] * width - step, strip)
-                    last = min(occupied[from_row, 1] * width - step, strip_end)
-                    _add_scaled(out[row], source[from_row], first, last, step, weights[offset])
+    for piece in range(start, stop):
+        row, strip = piece % n_rows, piece // n_rows * STRIP
+        strip_end = min(strip + STRIP, row_size)
+        for at in range(strip, strip_end if is_first else 0):
+            out[row, np.uintp(at)] = 0
+        for offset in range(len(weights)):
+            from_row = row + row_steps[offset]
+            from_row = from_row % n_rows if wraps[0] else from_row
+            if not 0 <= from_row < n_rows:
+                continue
+            for turn in range(-1 if wraps[1] else 0, 2 if wraps[1] else 1):
+                step = column_steps[row & 1, offset] * width + turn * row_size
+                first = max(occupied[from_row, 0] * width - step, strip)
+                last = min(occupied[from_row, 1] * width - step, strip_end)
+                _add_scaled(out[row], source[from_row], first, last, step, weights[offset])

@@ -40,7 +40,5 @@ def mean_positions(
         for at in range(weights.shape[1]):
             weight = weights[row, at]
             x, y, total = x + weight * around[at, 0], y + weight * around[at, 1], total + weight
-        out[row, 0], out[row, 1] = (
-            positions[winner, 0] + x / total,
-            positions[winner, 1] + y / total,
-        )
+        out[row, 0] = positions[winner, 0] + x / total
+        out[row, 1] = positions[winner, 1] + y / total

@@ -1,14 +1,22 @@
 """Exact winners from rounded dot products: for sparse rows, and for leave-one-out.
 
 A squared distance is ``|x|^2 + |c|^2 - 2 x.c``, with an error of `slack` times the first two terms.
+Manhattan has the same form, with sums of magnitudes as lengths and overlaps as products.
 Rows are a `csr` as in `fastsom.kernels.sparse`, whose ``indices`` are empty if rows are dense.
-`nodes` is the codebook in either order, its squared lengths, whether the metric is Tanimoto, a
-dense row of zeros as scratch, and the lengths again as the products' type, padded with infinity.
+`nodes` is the codebook in either order, its squared lengths, the metric's code, a dense row of
+zeros as scratch, and the lengths again as the products' type, padded with infinity.
 """
 
 import numpy as np
 
-from fastsom.kernels.distance import TANIMOTO, exact_distance, squared_length, tanimoto
+from fastsom.kernels.distance import (
+    EUCLIDEAN,
+    MANHATTAN,
+    TANIMOTO,
+    exact_distance,
+    length_of,
+    tanimoto,
+)
 from fastsom.kernels.jit import inner, inner_any_order, kernel
 from fastsom.kernels.pulls import weigh
 from fastsom.kernels.sparse import scatter
@@ -30,14 +38,20 @@ _SAFE_LENGTHS = (1e-30, 1e37)  # squared; beyond, float32 products underflow or 
 _LEAST_REMAINDER = 1e-4  # of a node without a row; with less, only rounding errors are left
 
 
+@inner
+def _length(csr: tuple, row: int, metric: int) -> float:
+    return length_of(csr[2][csr[0][row] : csr[0][row + 1]], metric == MANHATTAN)
+
+
 @inner_any_order
-def _dot(csr: tuple, row: int, node: np.ndarray) -> float:
+def _dot(csr: tuple, row: int, node: np.ndarray, metric: int) -> float:
     indptr, indices, data = csr
     x, total = data[indptr[row] : indptr[row + 1]], 0.0
     if len(indices):
         features = indices[indptr[row] : indptr[row + 1]]
         for at in range(len(x)):
-            total += np.float64(x[at]) * node[np.uintp(features[at])]
+            a, b = np.float64(x[at]), np.float64(node[np.uintp(features[at])])
+            total += min(max(b if a > 0 else -b, 0.0), abs(a)) if metric == MANHATTAN else a * b
     else:
         for at in range(len(x)):
             total += np.float64(x[at]) * node[at]
@@ -45,18 +59,19 @@ def _dot(csr: tuple, row: int, node: np.ndarray) -> float:
 
 
 @inner
+def _squared(distance: float, metric: int) -> float:
+    return distance if metric == EUCLIDEAN else distance * distance
+
+
+@inner
 def _exact(csr: tuple, row: int, nodes: tuple, node: int) -> float:
     """Return the distance of the row's dense form."""
     indptr, indices, data = csr
-    codebook, _, is_tanimoto, x, _ = nodes
+    codebook, _, metric, x, _ = nodes
     if len(indices) == 0 and indptr[row] < indptr[row + 1]:
         return exact_distance(data[indptr[row] : indptr[row + 1]], codebook[node], None)
     scatter(csr, row, 1.0, x)
-    distance = (
-        exact_distance(x, codebook[node], TANIMOTO)
-        if is_tanimoto
-        else exact_distance(x, codebook[node], None)
-    )
+    distance = exact_distance(x, codebook[node], metric)
     scatter(csr, row, 0.0, x)
     return distance
 
@@ -64,19 +79,21 @@ def _exact(csr: tuple, row: int, nodes: tuple, node: int) -> float:
 @inner
 def _measure(csr: tuple, row: int, length: float, nodes: tuple, node: int) -> tuple[float, float]:
     """Return a distance from float64 products, and how far it may be from the exact one."""
-    codebook, lengths, is_tanimoto = nodes[:3]
+    codebook, lengths, metric = nodes[:3]
     size = length + lengths[node]
-    distance = size - 2 * _dot(csr, row, codebook[node])
+    distance = size - 2 * _dot(csr, row, codebook[node], metric)
     error = 8 * (codebook.shape[1] + 4) * _ROUNDOFF * size + 1e-300
     if distance < 1e6 * error:
         return _exact(csr, row, nodes, node), 0.0
-    return (tanimoto(distance, size), 4 * error / size) if is_tanimoto else (distance, error)
+    if metric == TANIMOTO:
+        return tanimoto(distance, size), 4 * error / size
+    return distance, error
 
 
 @inner
 def _bound_below(scores: np.ndarray, length: float, nodes: tuple, slack: float) -> int:
     """Turn dot products into lower bounds on distances, and return the node with the least."""
-    is_tanimoto, rounded_lengths = nodes[2], nodes[4]
+    is_tanimoto, rounded_lengths = nodes[2] == TANIMOTO, nodes[4]
     number = scores.dtype.type
     zero, far, share = splat(number(0)), splat(number(np.inf)), splat(number(1 - slack))
     lowest, own = far, splat(number(min(length, 1e38)))
@@ -100,7 +117,7 @@ def _estimate(
     """Return the distance behind a lower bound and its error; infinite unless it is small."""
     size = length + nodes[1][node]
     error = slack * size
-    is_safe = _SAFE_LENGTHS[0] < size < _SAFE_LENGTHS[1] and not nodes[2]
+    is_safe = _SAFE_LENGTHS[0] < size < _SAFE_LENGTHS[1] and nodes[2] != TANIMOTO
     return score + error, error if is_safe and score > 100 * error else np.inf
 
 
@@ -117,9 +134,8 @@ def _next_within(scores: np.ndarray, start: int, limit: float) -> int:
 
 @inner
 def _is_alone(scores: np.ndarray, node: int, limit: float) -> bool:
-    return _next_within(scores, 0, limit) == node and _next_within(scores, node + 1, limit) == len(
-        scores
-    )
+    is_first = _next_within(scores, 0, limit) == node
+    return is_first and _next_within(scores, node + 1, limit) == len(scores)
 
 
 @kernel
@@ -140,11 +156,11 @@ def rank_by_products(
     distances, errors, k = ranked[0], ranked[1], nearest.shape[1]
     for at in range(len(rows)):
         row, scores = rows[at], products[at]
-        length, found = squared_length(csr[2][csr[0][row] : csr[0][row + 1]]), nearest[row]
+        length, found = _length(csr, row, nodes[2]), nearest[row]
         node, resume, n_ranked, limit = _bound_below(scores, length, nodes, slack), 0, 0, 1e308
         distance, error = _estimate(scores[node], length, nodes, node, slack)
         if k == 1 and error < np.inf and _is_alone(scores, node, distance + error):
-            found[0], out[row] = node, distance
+            found[0], out[row] = node, _squared(distance, nodes[2])
             continue
         while node < len(nodes[1]):
             distance, error = _measure(csr, row, length, nodes, node)
@@ -155,19 +171,14 @@ def rank_by_products(
                     if error > 0:
                         distance, error = _exact(csr, row, nodes, node), 0.0
                     if errors[place - 1] > 0:
-                        distances[place - 1], errors[place - 1] = (
-                            _exact(csr, row, nodes, rival),
-                            0.0,
-                        )
+                        distances[place - 1] = _exact(csr, row, nodes, rival)
+                        errors[place - 1] = 0
                     lead = distances[place - 1] - distance
                     if lead < 0 or (lead == 0 and rival < node):
                         break
                 if place < k:
-                    found[place], distances[place], errors[place] = (
-                        rival,
-                        distances[place - 1],
-                        errors[place - 1],
-                    )
+                    found[place] = rival
+                    distances[place], errors[place] = distances[place - 1], errors[place - 1]
                 place -= 1
             if place < k:
                 found[place], distances[place], errors[place] = node, distance, error
@@ -176,7 +187,7 @@ def rank_by_products(
                 limit = distances[k - 1] + errors[k - 1]
             scores[node] = np.nan  # within no limit
             node = resume = _next_within(scores, resume, min(limit, 2 * _SAFE_LENGTHS[1]))
-        out[row] = distances[0] * distances[0] if nodes[2] else distances[0]
+        out[row] = _squared(distances[0], nodes[2])
 
 
 @kernel
@@ -186,11 +197,11 @@ def measure_sparse_pairs(
     """Write the squared distances from the rows from `first` on to their nodes in `pairs`."""
     for at in range(len(pairs)):
         row = first + at
-        length = squared_length(csr[2][csr[0][row] : csr[0][row + 1]])
+        length = _length(csr, row, nodes[2])
         for column in range(pairs.shape[1]):
             node = pairs[at, column] + 0
             distance = _measure(csr, row, length, nodes, node)[0] if node >= 0 else np.nan
-            out[at, column] = distance * distance if nodes[2] else distance
+            out[at, column] = _squared(distance, nodes[2])
 
 
 @inner
@@ -238,7 +249,7 @@ def win_without_self(
     lengths = nodes[1]
     for at in range(len(rows)):
         row, scores = rows[at], products[at]
-        length = squared_length(csr[2][csr[0][row] : csr[0][row + 1]])
+        length = _length(csr, row, nodes[2])
         for epoch in range(len(gains)):
             weigh(tables[epoch], window, walker, node_cells[past_winners[epoch, row]], pulls[epoch])
         winner = node = _bound_below(scores, length, nodes, slack)

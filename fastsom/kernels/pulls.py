@@ -25,7 +25,7 @@ def weigh(
                 store(out, to_row * n_cols + to_col, load(table, at + to_row * stride + to_col))
         store(out, n_rows * n_cols, zero)
     else:
-        _, _, hops, reached = walker
+        hops, reached = walker[2:4]
         for at in range(0, len(hops), LANES):
             store(out, at, zero)
         for node in reached[: walk(walker, cell, len(table) - 1, ZERO)]:

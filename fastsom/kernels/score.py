@@ -14,6 +14,7 @@ from fastsom.kernels.vector import (
     absolute,
     broadcast,
     fma,
+    least,
     load,
     load_across,
     maximum,
@@ -96,16 +97,41 @@ def _three_scores(block: np.ndarray, tiles: np.ndarray, at: int, metric: int) ->
 
 
 @inner
+def is_complete(block: np.ndarray) -> bool:
+    """Return whether a packed block, unless it is plain Euclidean, has every value."""
+    seen = splat(np.float32(1))
+    for feature in range(len(block) // 2, len(block)):
+        seen = minimum(seen, load(block, feature * LANES))
+    return least(seen) > 0
+
+
+@inner
+def _observed_norms(block: np.ndarray, tiles: np.ndarray, at: int) -> tuple:
+    """Return the squared norms of half a tile, in the features that each row has."""
+    n0 = n1 = n2 = splat(np.float32(0))
+    for feature in range(len(block) // 2, len(block)):
+        at += TILE
+        a, b, c = broadcast(tiles, at), broadcast(tiles, at + 1), broadcast(tiles, at + 2)
+        seen = load(block, feature * LANES)
+        n0, n1, n2 = fma(seen, a * a, n0), fma(seen, b * b, n1), fma(seen, c * c, n2)
+    return n0, n1, n2
+
+
+@inner
 def score_tile(
     block: np.ndarray,
     norms: Vector,
     metric: int | None,
+    needs_norms: bool,
     tiles: np.ndarray,
     tile: int,
     scores: np.ndarray,
     slot: int,
 ) -> Vector:
-    """Write a tile's scores from `slot` on, and return each row's least."""
+    """Write a tile's scores from `slot` on, and return each row's least.
+
+    `needs_norms` says that the nodes' norms count, and that gaps make them differ from row to row.
+    """
     at = tile * tiles.shape[1] * TILE
     if metric is None:
         s0, s1, s2, s3, s4, s5 = _euclidean_scores(block, norms, tiles, at)
@@ -119,10 +145,12 @@ def score_tile(
     lowest = far = splat(np.float32(np.inf))
     for half in range(0, TILE, 3):
         three = _three_scores(block, tiles, at + half, metric)
+        observed = _observed_norms(block, tiles, at + half) if needs_norms else three
         for place in range(3):
             score, node_norm = three[place], broadcast(tiles, at + half + place)
             if metric == TANIMOTO:
-                score = (score + score) / (score + norms + node_norm + splat(UNDERFLOW))
+                lengths = norms + (observed[place] if needs_norms else node_norm)
+                score = (score + score) / (score + lengths + splat(UNDERFLOW))
             score = where_less(node_norm, far, score, far)
             store(scores, (slot + half + place) * LANES, score)
             lowest = minimum(lowest, score)

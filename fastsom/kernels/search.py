@@ -9,7 +9,7 @@ import numpy as np
 
 from fastsom.kernels.distance import EUCLIDEAN, TANIMOTO, rank_node
 from fastsom.kernels.jit import ZERO, inner, kernel
-from fastsom.kernels.score import TILE, UNDERFLOW, pack, score_tile
+from fastsom.kernels.score import TILE, UNDERFLOW, is_complete, pack, score_tile
 from fastsom.kernels.vector import (
     LANES,
     Vector,
@@ -121,9 +121,8 @@ def _write_nodes(
 ) -> None:
     for lane in range(LANES):
         slot = np.uint32(lane_of(slots, lane))
-        nearest[rows[lane], rank] = tile_nodes[
-            kept[slot // np.uint32(TILE)], slot % np.uint32(TILE)
-        ]
+        tile, place = kept[slot // np.uint32(TILE)], slot % np.uint32(TILE)
+        nearest[rows[lane], rank] = tile_nodes[tile, place]
 
 
 @kernel
@@ -164,7 +163,9 @@ def search_blocks(
             members[lane] = row = rows[np.uintp(first + min(lane, n_members - 1))]
             starts[lane] = row * width
         sizes = norms = pack(packing, metric, members, starts, block)
+        needs_norms = False
         if metric is not None and metric == TANIMOTO:
+            needs_norms = not is_complete(block)
             # A ratio's error is relative to 1, if its terms are neither cut off nor lost.
             one, huge = splat(np.float32(1)), splat(_TRUSTED)
             sizes = where_less(splat(np.float32(1e-15)), norms, one, huge)
@@ -189,8 +190,9 @@ def search_blocks(
             stack[0], depth = seeds[seed] if uses_tree else seed, 1
             while depth:
                 depth -= 1
-                tile, slot = np.uintp(stack[depth]), n_kept * TILE
-                lowest = score_tile(block, norms, metric, tiles, stack[depth], scores, slot)
+                top, slot = stack[depth], n_kept * TILE
+                tile = np.uintp(top)
+                lowest = score_tile(block, norms, metric, needs_norms, tiles, top, scores, slot)
                 n_scored += 1
                 if tile < n_leaves:
                     excess = rests * splat(tile_rests[tile])
@@ -220,9 +222,8 @@ def search_blocks(
         undecided = 0 if k <= _FEW_RANKS and n_slots < 2**22 else all_members
         store(bounds, (k - 1) * LANES, bound)
         for rank in range(0 if undecided else k):
-            tally = _tally(
-                scores, n_slots, _widen(load(bounds, rank * LANES), sizes, margin, trusted)
-            )
+            limit = _widen(load(bounds, rank * LANES), sizes, margin, trusted)
+            tally = _tally(scores, n_slots, limit)
             slots, before = tally - before - count, tally
             undecided |= lanes_within(count, slots) | lanes_within(slots, splat(np.float32(-1)))
             slots = maximum(minimum(slots, count - splat(np.float32(1))), splat(np.float32(0)))

@@ -7,7 +7,18 @@ A `csr` is a matrix's ``indptr``, ``indices`` and ``data``. `columns` is the tra
 import numpy as np
 
 from fastsom.kernels.jit import ZERO, inner, kernel
-from fastsom.kernels.vector import CACHE_LINE, LANES, Vector, fma, load, prefetch, splat, store
+from fastsom.kernels.vector import (
+    CACHE_LINE,
+    LANES,
+    Vector,
+    fma,
+    load,
+    maximum,
+    minimum,
+    prefetch,
+    splat,
+    store,
+)
 
 PANEL = 2 * LANES  # nodes that are summed together, in registers
 _LOOK_AHEAD = 16  # rows
@@ -21,10 +32,22 @@ def combine(csr: tuple, row: int, matrix: np.ndarray, first: int) -> tuple[Vecto
     for at in range(indptr[row], indptr[row + 1]):
         value = splat(matrix.dtype.type(data[np.uintp(at)]))
         start = indices[np.uintp(at)] * matrix.shape[1] + first
-        low, high = (
-            fma(value, load(matrix, start), low),
-            fma(value, load(matrix, start + LANES), high),
-        )
+        low = fma(value, load(matrix, start), low)
+        high = fma(value, load(matrix, start + LANES), high)
+    return low, high
+
+
+@inner
+def _overlap(csr: tuple, row: int, matrix: np.ndarray, first: int) -> tuple[Vector, Vector]:
+    """Like `combine`, but add up the length that two values share on one side of zero."""
+    indptr, indices, data = csr
+    low = high = zero = splat(matrix.dtype.type(0))
+    for at in range(indptr[row], indptr[row + 1]):
+        value = matrix.dtype.type(data[np.uintp(at)])
+        size, sign = splat(abs(value)), splat(matrix.dtype.type(1 if value > 0 else -1))
+        start = indices[np.uintp(at)] * matrix.shape[1] + first
+        low = low + minimum(maximum(sign * load(matrix, start), zero), size)
+        high = high + minimum(maximum(sign * load(matrix, start + LANES), zero), size)
     return low, high
 
 
@@ -39,12 +62,13 @@ def multiply(
     csr: tuple,
     rows: np.ndarray,
     columns: np.ndarray,
+    is_manhattan: bool,
     packed: np.ndarray,
     out: np.ndarray,
     start: int,
     stop: int,
 ) -> None:
-    """Write the dot products of `rows` with the panels from `start` to `stop`.
+    """Write the dot products, or for Manhattan the overlaps, of `rows` with a range of panels.
 
     Unless `packed` is empty, each panel is copied to it first, so that it is read from the cache.
     """
@@ -57,7 +81,10 @@ def multiply(
         source, offset = (packed, 0) if len(packed) else (columns, first)
         for at in range(len(rows)):
             _prefetch_panel(out, at * out.shape[1] + first)
-            low, high = combine(csr, rows[at], source, offset)
+            if is_manhattan:
+                low, high = _overlap(csr, rows[at], source, offset)
+            else:
+                low, high = combine(csr, rows[at], source, offset)
             store(out, at * out.shape[1] + first, low)
             store(out, at * out.shape[1] + first + LANES, high)
 
@@ -74,12 +101,9 @@ def mix_into(
             at = feature * stride + first
             _prefetch_panel(columns, at)
             low, high = combine(sums_by_feature, feature, weights, ZERO)
+            high = fma(load(keeps, first + LANES), load(columns, at + LANES), high)
             store(columns, at, fma(load(keeps, first), load(columns, at), low))
-            store(
-                columns,
-                at + LANES,
-                fma(load(keeps, first + LANES), load(columns, at + LANES), high),
-            )
+            store(columns, at + LANES, high)
 
 
 @kernel

@@ -6,7 +6,14 @@ changes one number, so a step costs the row's non-zeros times the nodes, not the
 
 import numpy as np
 
-from fastsom.kernels.distance import TANIMOTO, exact_distance, reported, squared_length, tanimoto
+from fastsom.kernels.distance import (
+    EUCLIDEAN,
+    TANIMOTO,
+    exact_distance,
+    reported,
+    squared_length,
+    tanimoto,
+)
 from fastsom.kernels.jit import inner, kernel
 from fastsom.kernels.pulls import weigh
 from fastsom.kernels.sparse import PANEL, combine, scatter
@@ -44,11 +51,7 @@ def _choose(
         if distances[node] <= limit:
             for feature in range(len(x)):
                 dense_node[feature] = scales[node] * columns[feature, node]
-            distance = (
-                exact_distance(x, dense_node, TANIMOTO)
-                if is_tanimoto
-                else exact_distance(x, dense_node, None)
-            )
+            distance = exact_distance(x, dense_node, TANIMOTO if is_tanimoto else EUCLIDEAN)
             if distance < lowest:
                 winner, lowest = node, distance
     scatter(csr, row, 0.0, x)
@@ -66,21 +69,8 @@ def train_sparse_steps(
     state: tuple,
 ) -> float:
     """Take one step for each of `rows`, and return the weighted sum of the winners' distances."""
-    (
-        columns,
-        scales,
-        lengths,
-        dots,
-        additions,
-        _,
-        _,
-        pulls,
-        dampers,
-        node_cells,
-        window,
-        is_unit,
-        is_tanimoto,
-    ) = state
+    columns, scales, lengths, dots, additions = state[:5]
+    pulls, dampers, node_cells, window, is_unit, is_tanimoto = state[7:]
     indptr, indices, data = csr
     error = 0.0
     for row in rows:
@@ -96,16 +86,13 @@ def train_sparse_steps(
         weigh(table, window, walker, node_cells[winner], pulls)
         first, last = len(scales), 0
         for node in range(len(scales)):
-            gain, additions[node] = (
-                min(1.0, rate * weight) * dampers[node] * pulls[node_cells[node]],
-                0.0,
-            )
+            gain = min(1.0, rate * weight) * dampers[node] * pulls[node_cells[node]]
+            additions[node] = 0
             if gain == 0:
                 continue
             keep = 1 - gain
-            moved = (
-                keep * keep * lengths[node] + 2 * keep * gain * dots[node] + gain * gain * length
-            )
+            moved = keep * keep * lengths[node] + 2 * keep * gain * dots[node]
+            moved += gain * gain * length
             if is_unit:
                 if moved < _CLOSE_CALL:  # midway between opposite directions there is none
                     continue

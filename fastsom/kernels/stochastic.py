@@ -28,6 +28,7 @@ from fastsom.kernels.vector import (
     lanes_within,
     least,
     load,
+    minimum,
     prefetch_row,
     splat,
     sqrt,
@@ -67,6 +68,22 @@ def _move_and_measure(
 
 
 @inner
+def _recentre(tiles: np.ndarray, tile: int, n_features: int, gain: Vector) -> None:
+    """Centre a tile's moved nodes, which a row with gaps pulls off, and keep their unit length."""
+    total = norms = zero = splat(tiles.dtype.type(0))
+    span = range(tile * tiles.shape[1] * LANES, (tile * tiles.shape[1] + n_features) * LANES, LANES)
+    for at in span:
+        total = total + load(tiles, at)
+    mean = total / splat(tiles.dtype.type(n_features))
+    for at in span:
+        norms = fma(load(tiles, at) - mean, load(tiles, at) - mean, norms)
+    factor, has_moved = splat(tiles.dtype.type(1)) / sqrt(norms), minimum(gain, norms)
+    for at in span:
+        node = load(tiles, at)
+        store(tiles, at, where_less(zero, has_moved, (node - mean) * factor, node))
+
+
+@inner
 def _move(tiles: np.ndarray, tile: int, towards: np.ndarray, gain: Vector, is_unit: bool) -> None:
     """Move a tile's nodes in a row's observed features, and restore their length if `is_unit`."""
     zero, one = splat(tiles.dtype.type(0)), splat(tiles.dtype.type(1))
@@ -97,9 +114,8 @@ def _measure_by(metric: int, tiles: np.ndarray, tile: int, x: np.ndarray, floor:
         if metric == TANIMOTO:
             lengths = lengths + fma(value, value, node * node)
     if metric == TANIMOTO:
-        total = where_less(
-            splat(tiles.dtype.type(QUICK_FLOOR)), total, (total + total) / (total + lengths), zero
-        )
+        ratio = (total + total) / (total + lengths)
+        total = where_less(splat(tiles.dtype.type(QUICK_FLOOR)), total, ratio, zero)
         total = where_less(lengths, splat(tiles.dtype.type(QUICK_CEILING)), total, zero)
     return total + floor
 
@@ -141,7 +157,7 @@ def train_steps(
 
     Each of the two `buffers` holds a row: its values with 0 for NaN, and 1 where it has a value.
     """
-    tiles, _, distances, _, floors, pulls, dampers, buffers, window, is_unit = state
+    tiles, _, distances, _, floors, pulls, dampers, buffers, window, is_unit, is_centred = state
     x, last_x = buffers[0], buffers[1]
     zero = step_rate = splat(tiles.dtype.type(0))
     error = 0.0
@@ -162,6 +178,8 @@ def train_steps(
             if moves and (is_unit or metric is not None):
                 _move(tiles, tile, last_x, gain, is_unit)
             if metric is not None:
+                if moves and is_centred:
+                    _recentre(tiles, tile, X.shape[1], gain)
                 distance = _measure_by(metric, tiles, tile, x, floor)
             elif moves and not is_unit:
                 distance = _move_and_measure(tiles, tile, last_x[0], gain, x[0], floor)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from fastsom.kernels.distance import squared_length
+from fastsom.kernels.distance import length_of
 from fastsom.kernels.jit import inner, inner_any_order, kernel
 
 
@@ -60,7 +60,9 @@ def normalize_sparse_rows(
 
 
 @kernel
-def measure_lengths(X: np.ndarray, out: np.ndarray, start: int, stop: int) -> None:
-    """Write each row's squared length."""
+def measure_lengths(
+    X: np.ndarray, is_manhattan: bool, out: np.ndarray, start: int, stop: int
+) -> None:
+    """Write each row's `length_of`."""
     for row in range(start, stop):
-        out[row] = squared_length(X[row])
+        out[row] = length_of(X[row], is_manhattan)

@@ -28,6 +28,7 @@ class Checkpoint:
         self._origin: dict[str, Any] = {
             "sizes": [data.n_active, data.n_features, data.rows.dtype.name],
             "statistics": np.append(data.mean, [data.spread, data.total_weight]),
+            "means": data.mean_of_all(),
             "schedules": np.array([run.plan.sigmas, run.plan.rates]),
             "rng": rng.bit_generator.state,
         }
@@ -58,8 +59,12 @@ class Checkpoint:
         ours, theirs = self._origin, saved.checkpoint_["origin"]
         # The same rows in other blocks, or on another machine, may differ by rounding.
         slack = 1e-9 * (np.abs(ours["statistics"]) + ours["statistics"][-2])
-        is_same_data = ours["sizes"] == theirs["sizes"] and saved.grid_ == self._run.plan.grid
-        if not is_same_data or not (abs(ours["statistics"] - theirs["statistics"]) <= slack).all():
+        if not (
+            ours["sizes"] == theirs["sizes"]
+            and saved.grid_ == self._run.plan.grid
+            and (abs(ours["statistics"] - theirs["statistics"]) <= slack).all()
+            and (abs(ours["means"] - theirs.get("means", ours["means"])) <= 1e-3 * slack[:-2]).all()
+        ):
             return "is the checkpoint of a fit on other data or weights"
         schedules = ours["schedules"], theirs["schedules"]
         if schedules[0].shape != schedules[1].shape or not np.allclose(*schedules, 1e-9, 0):

@@ -9,11 +9,13 @@ from fastsom.rows.base import Rows
 from fastsom.rows.blocks import BlockRows
 from fastsom.rows.csr import SparseRows
 from fastsom.rows.dense import DenseRows
+from fastsom.rows.half_sparse import HalfSparseRows
 from fastsom.rows.layers import LAYERS, LayerRows
 from fastsom.rows.metric import Metric
 from fastsom.rows.scipy_metric import ScipyRows
+from fastsom.rows.whitened import WhitenedRows
 
-__all__ = ["DenseRows", "Metric", "Rows", "ScipyRows", "SparseRows", "make_rows"]
+__all__ = ["DenseRows", "Metric", "Rows", "SparseRows", "make_rows"]
 
 
 def make_rows(
@@ -25,12 +27,17 @@ def make_rows(
     """
     if metric.name == LAYERS:
         return LayerRows(X, metric, workers, has_gaps, make_rows)
-    if not sparse.issparse(X):
-        return (DenseRows if metric.is_compiled else ScipyRows)(
-            X, metric, workers, has_gaps, is_repeated
-        )
-    if metric.name in SparseRows.METRICS:
+    if sparse.issparse(X):
+        return _sparse_rows(X, metric, workers)
+    if metric.is_compiled:
+        return DenseRows(X, metric, workers, has_gaps, is_repeated)
+    if metric.is_linear:
+        return WhitenedRows(X, metric, workers, has_gaps, is_repeated)
+    return ScipyRows(X, metric, workers, has_gaps)
+
+
+def _sparse_rows(X: sparse.csr_array, metric: Metric, workers: Workers) -> Rows:
+    if metric.name in ("euclidean", "cosine", "tanimoto"):
         return SparseRows(X, metric, workers)
-    return BlockRows(
-        X, metric, workers, lambda block, metric: make_rows(block.toarray(), metric, workers)
-    )
+    blocks = BlockRows(X, metric, workers, lambda part, it: make_rows(part.toarray(), it, workers))
+    return HalfSparseRows(blocks) if HalfSparseRows.takes(X, metric) else blocks

@@ -8,13 +8,17 @@ from typing import Any, TypeVar
 import numpy as np
 from numpy.typing import DTypeLike
 
+from fastsom.kernels.every_node import padded
+from fastsom.kernels.jit import frozen
 from fastsom.parallel import Workers
 from fastsom.rows.metric import Metric
 
 Measure = Callable[[int, np.ndarray, np.ndarray], object]
+Adder = Callable[[np.ndarray, np.ndarray], object]
 Result = TypeVar("Result")
 
 _CHUNK_COST = 5e5  # rough nanoseconds; so few distances stay in the cache
+_PAIRS_PER_COST = 4  # measured against all nodes, for the cost of one that is picked out
 
 
 class Rows(ABC):
@@ -80,6 +84,56 @@ class Rows(ABC):
         Returns a float64 table with a row for each node: the weighted sum of its rows, then if
         `has_gaps` each feature's mass, then its mass. Also the weighted sum of the distances.
         """
+
+    def adder(self, codebook: np.ndarray, gains: np.ndarray) -> Adder:
+        """Return ``add(rows, out)``, which threads may call at once.
+
+        It adds the squared distances from `rows` to all nodes, times each row's gain. The rows of
+        `out` are `padded`. A row without gain adds nothing, and may be blank.
+        """
+        measure, every = self.measurer(codebook), np.arange(len(codebook), dtype=np.int32)
+
+        def add(rows: np.ndarray, out: np.ndarray) -> None:
+            squared = np.empty((len(rows), len(codebook)))
+            starts = np.flatnonzero(np.diff(rows) != 1) + 1
+            for first, run in zip(rows[[0, *starts]], np.split(squared, starts), strict=True):
+                measure(int(first), np.tile(every, (len(run), 1)), run)
+            out[:, : len(codebook)] += weighted(squared, gains[rows])
+
+        return add
+
+    def against_all(
+        self,
+        codebook: np.ndarray,
+        task: Callable[[np.ndarray, np.ndarray], object],
+        rows: np.ndarray,
+    ) -> None:
+        """Share out ``task(members, squared)`` for a few of `rows` at a time, which are not blank.
+
+        It gets their squared distances to all nodes, `padded` with infinity.
+        """
+        add, rows = (
+            self.adder(codebook, np.ones(len(self))),
+            frozen(rows.astype(np.int32, copy=False)),
+        )
+
+        def run(part: slice) -> None:
+            squared = np.zeros((len(rows[part]), padded(len(codebook))))
+            add(rows[part], squared)
+            squared[:, len(codebook) :] = np.inf
+            task(rows[part], squared)
+
+        self.in_chunks(run, len(codebook) // _PAIRS_PER_COST + 1, len(rows))
+
+    def all_distances(self, codebook: np.ndarray) -> np.ndarray:
+        """Return the distances from each row to each node, with NaN for a blank row."""
+        out = np.full((len(self), len(codebook)), np.nan)
+
+        def task(members: np.ndarray, squared: np.ndarray) -> None:
+            out[members] = self.report(squared[:, : len(codebook)])
+
+        self.against_all(codebook, task, self.placeable)
+        return out
 
     def per_row(
         self, task: Callable[["Rows"], Any], shape: tuple[int, ...], dtype: DTypeLike
@@ -159,11 +213,9 @@ class Rows(ABC):
 
     def report(self, squared: np.ndarray) -> np.ndarray:
         """Turn squared distances into those that users see, in place."""
-        return (
-            np.divide(squared, 2, out=squared)
-            if self.metric.is_unit
-            else np.sqrt(squared, out=squared)
-        )
+        if self.metric.is_unit:
+            return np.divide(squared, 2, out=squared)
+        return np.sqrt(squared, out=squared)
 
     def in_chunks(
         self, task: Callable[[slice], object], n_pairs: int, n_rows: int | None = None
@@ -189,6 +241,18 @@ class Rows(ABC):
     def total_error(self, squared: np.ndarray, weights: np.ndarray | None) -> float:
         """Return the weighted sum of all rows' distances, from their squares."""
         return float((self.report(squared.copy()) * (1 if weights is None else weights)).sum())
+
+
+def weighted(squared: np.ndarray, gains: np.ndarray) -> np.ndarray:
+    """Scale rows of distances in place. Those without gain become 0, whatever they held."""
+    squared[gains == 0] = 0
+    squared *= gains[:, None]
+    return squared
+
+
+def least_first(squared: np.ndarray, k: int) -> np.ndarray:
+    """Return the columns of each row's `k` least values, the lowest first on a tie."""
+    return squared.argmin(axis=1)[:, None] if k == 1 else squared.argsort(kind="stable")[:, :k]
 
 
 def count_wins(winners: np.ndarray, weights: np.ndarray | None, n_nodes: int) -> np.ndarray:

@@ -1,6 +1,7 @@
 """Sparse rows, on the metrics that follow from dot products."""
 
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -15,23 +16,16 @@ from fastsom.search.products import FEATURE_CHUNK, Columns, ProductSearch, csr_a
 class SparseRows(Rows):
     """The rows of a canonical CSR array."""
 
-    METRICS = ("euclidean", "cosine", "tanimoto")
-
     def __init__(self, X: sparse.csr_array, metric: Metric, workers: Workers) -> None:
         blank = np.empty(0, np.intp)
         if metric.is_unit:
-            (indptr, _, data), unit, lengths = (
-                csr_arrays(X),
-                np.empty_like(X.data),
-                np.empty(X.shape[0]),
-            )
+            indptr, _, data = csr_arrays(X)
+            unit, lengths = np.empty_like(X.data), np.empty(X.shape[0])
             normalize_sparse_rows(indptr, data, unit, lengths)
-            X, blank = (
-                sparse.csr_array((unit, X.indices, X.indptr), X.shape),
-                np.flatnonzero(lengths == 0),
-            )
+            X = sparse.csr_array((unit, X.indices, X.indptr), X.shape)
+            blank = np.flatnonzero(lengths == 0)
         super().__init__(X, metric, workers, blank)
-        self.is_tanimoto = metric.name == "tanimoto"
+        self._code: Any = metric.code(has_gaps=True)
 
     def nearest(self, codebook: np.ndarray, k: int, rows: np.ndarray | None = None) -> np.ndarray:
         """See `Rows.nearest`."""
@@ -46,13 +40,13 @@ class SparseRows(Rows):
     ) -> tuple[np.ndarray, np.ndarray]:
         """Return `nearest` and the winners' squared distances."""
         found, distances = np.full((len(self), k), -1, np.int32), np.zeros(len(self))
-        search = ProductSearch(self.values, self.is_tanimoto, self.workers, codebook, columns)
+        search = ProductSearch(self.values, self._code, self.workers, codebook, columns)
         search.nearest(self.placeable if rows is None else rows, found, distances)
         return found, distances
 
     def measurer(self, codebook: np.ndarray) -> Measure:
         """See `Rows.measurer`."""
-        return ProductSearch(self.values, self.is_tanimoto, self.workers, codebook).measure
+        return ProductSearch(self.values, self._code, self.workers, codebook).measure
 
     def totals(
         self, codebook: np.ndarray, weights: np.ndarray | None, batch: np.ndarray | None

@@ -1,16 +1,22 @@
 """Dense rows, complete or not, on the compiled metrics."""
 
+from typing import Any
+
 import numpy as np
 
-from fastsom.kernels.distance import measure_pairs
+from fastsom.kernels.distance import measure_pairs, quick_tolerance
+from fastsom.kernels.every_node import GROUP, add_distances, list_observed, padded
 from fastsom.kernels.jit import frozen
 from fastsom.kernels.reduce import sum_by_winner
+from fastsom.kernels.vector import aligned_empty
 from fastsom.parallel import Workers
-from fastsom.rows.base import Measure, Rows
+from fastsom.rows.base import Adder, Measure, Rows
 from fastsom.rows.metric import Metric
 from fastsom.rows.unit import unit_rows
 from fastsom.search.tiled import TiledSearch
 
+_MANY_NEIGHBORS = 32
+_NODES_PER_NEIGHBOR = 64  # with fewer, sorting all nodes beats ranking a shortlist
 _MOST_PARTS = 64
 _PART_ROWS = 8192
 _PART_ROWS_PER_NODE = 64  # keeps all parts' sums far smaller than the rows
@@ -32,13 +38,34 @@ class DenseRows(Rows):
                 blank = blank[np.isnan(column[blank])]
         super().__init__(frozen(X), metric, workers, blank, has_gaps)
         self.code = metric.code(has_gaps)
-        self._search = TiledSearch(self.values, self.code, has_gaps, workers, is_repeated)
+        self._search = TiledSearch(self.values, self.code, workers, is_repeated)
 
     def nearest(self, codebook: np.ndarray, k: int, rows: np.ndarray | None = None) -> np.ndarray:
         """See `Rows.nearest`."""
-        return self._search.nearest(
-            self._widened(codebook), k, self.placeable if rows is None else rows
-        )
+        rows = self.placeable if rows is None else rows
+        if k < max(_MANY_NEIGHBORS, len(codebook) // _NODES_PER_NEIGHBOR):
+            return self._search.nearest(self._widened(codebook), k, rows)
+        found, close = self._by_sorting(codebook, k, rows)
+        if len(close):
+            found[close] = self._search.nearest(self._widened(codebook), k, close)[close]
+        return found
+
+    def _by_sorting(
+        self, codebook: np.ndarray, k: int, rows: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Return `nearest` from all distances, and the rows whose order rounding may have upset."""
+        found, is_close = np.full((len(self), k), -1, np.int32), np.zeros(len(self), bool)
+        tolerance = quick_tolerance(self.n_features, np.dtype(np.float64)) ** 2
+
+        def task(members: np.ndarray, squared: np.ndarray) -> None:
+            least = np.argpartition(squared, min(k, squared.shape[1] - 1))[:, : k + 1]
+            distances = np.take_along_axis(squared, least, axis=1)
+            found[members] = np.take_along_axis(least, distances.argsort()[:, :k], axis=1)
+            distances.sort()
+            is_close[members] = (distances[:, 1:] <= distances[:, :-1] * tolerance + 1e-290).any(1)
+
+        self.against_all(codebook, task, rows)
+        return found, np.flatnonzero(is_close).astype(np.int32)
 
     def measurer(self, codebook: np.ndarray) -> Measure:
         """See `Rows.measurer`."""
@@ -46,6 +73,21 @@ class DenseRows(Rows):
         return lambda first, nodes, out: measure_pairs(
             X[first : first + len(nodes)], codebook, self.code, nodes, out
         )
+
+    def adder(self, codebook: np.ndarray, gains: np.ndarray) -> Adder:
+        """See `Rows.adder`."""
+        members = np.arange(padded(len(codebook))).reshape(-1, GROUP)
+        groups = aligned_empty((len(members), self.n_features, GROUP), np.float64)
+        groups[:] = codebook.take(members, axis=0, mode="clip").swapaxes(1, 2)
+        code: Any = self.metric.code(has_gaps=True)
+
+        def add(rows: np.ndarray, out: np.ndarray) -> None:
+            shape = len(rows), self.n_features
+            observed = np.empty(shape), np.empty(shape, np.uint32), np.empty(len(rows), np.intp)
+            list_observed(self.values, rows, observed)
+            add_distances(observed, groups, code, gains[rows], out)
+
+        return add
 
     def totals(
         self, codebook: np.ndarray, weights: np.ndarray | None, batch: np.ndarray | None

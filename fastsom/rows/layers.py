@@ -5,27 +5,22 @@ row has, times the layer's squared distance. It is scaled up for the weight that
 """
 
 from collections.abc import Callable, Mapping
-from functools import cached_property, partial
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
 
-from fastsom.kernels.jit import frozen
-from fastsom.kernels.layers import add_layer
-from fastsom.kernels.vector import LANES, aligned_empty
 from fastsom.limits import largest_value
 from fastsom.parallel import Workers
-from fastsom.rows.base import Measure, Rows
+from fastsom.rows.base import Adder, Measure, Rows, least_first, weighted
 from fastsom.rows.csr import SparseRows
 from fastsom.rows.metric import Metric
-from fastsom.rows.scipy_metric import ScipyRows
 from fastsom.rows.unit import prepare_nodes
 
 LAYERS = "layers"  # the name of a metric whose parameters are layers
 
 MakeRows = Callable[..., Rows]
-Adder = Callable[[np.ndarray, np.ndarray], object]
 
 
 class Layer(NamedTuple):
@@ -99,37 +94,11 @@ class LayerPart:
             has_gaps = bool(np.isnan(X).any())
         self.rows = make_rows(X, layer.metric, whole.workers, has_gaps)
         self.shares[self.rows.blank] = 0
-        self.gains = frozen(layer.factor * self.shares)
+        self.gains = layer.factor * self.shares
 
     def nodes(self, codebook: np.ndarray) -> np.ndarray:
         """Return this layer of a codebook, as its metric keeps nodes."""
         return prepare_nodes(codebook.take(self.layer.columns, axis=1), self.layer.metric)
-
-    def adder(self, codebook: np.ndarray) -> Adder:
-        """Return ``add(rows, out)``, which adds this layer's term for `rows` and all nodes.
-
-        The rows of `out` are `_padded`.
-        """
-        data, nodes, gains = self.rows, self.nodes(codebook), self.gains
-        if data.metric.is_compiled and not sparse.issparse(data.values):
-            lanes = np.arange(_padded(len(nodes))).reshape(-1, LANES)
-            tiles = aligned_empty((len(lanes), data.n_features, LANES), np.float64)
-            tiles[:] = nodes.take(lanes, axis=0, mode="clip").swapaxes(1, 2)
-            code: Any = data.metric.code(has_gaps=True)
-            return partial(add_layer, data.values, tiles, code, gains)
-        measure, every = data.measurer(nodes), np.arange(len(nodes), dtype=np.int32)
-
-        def add(rows: np.ndarray, out: np.ndarray) -> None:
-            out = out[:, : len(nodes)]
-            if isinstance(data, ScipyRows):
-                squared = data.between(data.values[rows], nodes) ** 2
-            else:
-                squared, starts = np.empty(out.shape), np.flatnonzero(np.diff(rows) != 1) + 1
-                for first, run in zip(rows[[0, *starts]], np.split(squared, starts), strict=True):
-                    measure(int(first), np.tile(every, (len(run), 1)), run)
-            out += _weighted(squared, gains[rows])
-
-        return add
 
 
 class LayerRows(Rows):
@@ -176,9 +145,15 @@ class LayerRows(Rows):
             out[:] = np.where(nodes < 0, np.nan, 0)
             for measure_layer, gains in terms:
                 measure_layer(first, nodes, squared)
-                out += _weighted(squared, gains[span] * boosts[span])
+                out += weighted(squared, gains[span] * boosts[span])
 
         return measure
+
+    def adder(self, codebook: np.ndarray, gains: np.ndarray) -> Adder:
+        """See `Rows.adder`."""
+        gains = gains * self._boosts
+        adders = [part.rows.adder(part.nodes(codebook), gains * part.gains) for part in self.parts]
+        return lambda rows, out: [add(rows, out) for add in adders]
 
     def totals(
         self, codebook: np.ndarray, weights: np.ndarray | None, batch: np.ndarray | None
@@ -196,30 +171,11 @@ class LayerRows(Rows):
         self, codebook: np.ndarray, k: int, rows: np.ndarray | None
     ) -> tuple[np.ndarray, np.ndarray]:
         """Score every node. Return `nearest`, and the winners' squared distances."""
-        chosen = frozen((self.placeable if rows is None else rows).astype(np.int32, copy=False))
-        adders = [part.adder(codebook) for part in self.parts]
         found, least = np.full((len(self), k), -1, np.int32), np.zeros(len(self))
 
-        def task(span: slice) -> None:
-            members = chosen[span]
-            squared = np.zeros((len(members), _padded(len(codebook))))
-            for add in adders:
-                add(members, squared)
-            squared = squared[:, : len(codebook)]
-            best = squared.argmin(axis=1)[:, None] if k == 1 else squared.argsort(kind="stable")
-            found[members] = best[:, :k]
+        def task(members: np.ndarray, squared: np.ndarray) -> None:
+            found[members] = best = least_first(squared, k)
             least[members] = squared[np.arange(len(members)), best[:, 0]]
 
-        self.in_chunks(task, len(codebook), len(chosen))
-        return found, least * self._boosts
-
-
-def _padded(n_nodes: int) -> int:
-    return -(-n_nodes // LANES) * LANES
-
-
-def _weighted(squared: np.ndarray, gains: np.ndarray) -> np.ndarray:
-    """Scale rows of distances in place. Those without gain become 0, whatever they held."""
-    squared[gains == 0] = 0
-    squared *= gains[:, None]
-    return squared
+        self.against_all(codebook, task, self.placeable if rows is None else rows)
+        return found, least

@@ -55,9 +55,8 @@ class Metric:
         cls, name: str | Callable[..., float], params: Mapping[str, Any] | None
     ) -> "Metric":
         """Return the metric that a user names, or refuse it."""
-        metric = cls(
-            _ALIASES.get(name, name) if isinstance(name, str) else name, dict(params or {})
-        )
+        full_name = _ALIASES.get(name, name) if isinstance(name, str) else name
+        metric = cls(full_name, dict(params or {}))
         if metric.is_compiled and params:
             raise ValueError(
                 f"metric={name!r} takes no metric_params, got {sorted(params)}. "
@@ -101,6 +100,12 @@ class Metric:
     def is_centred(self) -> bool:
         """Whether rows and nodes are centred first."""
         return self.name == "correlation"
+
+    @property
+    def is_linear(self) -> bool:
+        """Whether it goes through SciPy, but orders nodes as Euclid does after a linear map."""
+        is_squares = self.name == "minkowski" and self.params.get("p", 2) == 2
+        return is_squares or self.name in ("sqeuclidean", "seuclidean", "mahalanobis")
 
     @property
     def is_boolean(self) -> bool:

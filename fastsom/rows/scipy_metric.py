@@ -4,7 +4,7 @@ import numpy as np
 from scipy.spatial.distance import cdist
 
 from fastsom.parallel import Workers
-from fastsom.rows.base import Measure
+from fastsom.rows.base import Adder, Measure, least_first, weighted
 from fastsom.rows.dense import DenseRows
 from fastsom.rows.metric import Metric
 
@@ -13,7 +13,7 @@ class ScipyRows(DenseRows):
     """The metric chooses the winners; nodes are still plain means."""
 
     def __init__(
-        self, X: np.ndarray, metric: Metric, workers: Workers, has_gaps: bool, is_repeated: bool
+        self, X: np.ndarray, metric: Metric, workers: Workers, has_gaps: bool = False
     ) -> None:
         if has_gaps:
             raise ValueError(
@@ -32,9 +32,8 @@ class ScipyRows(DenseRows):
             distances = cdist(X, nodes, self.metric.name, **self.metric.params)
         for row in np.flatnonzero(~np.isfinite(distances).all(axis=1)):
             undefined = ~np.isfinite(distances[row])
-            distances[row, undefined] = np.where(
-                (nodes[undefined] == X[row]).all(axis=1), 0, np.inf
-            )
+            is_equal = (nodes[undefined] == X[row]).all(axis=1)
+            distances[row, undefined] = np.where(is_equal, 0, np.inf)
         if distances.min() < -1e-9:
             raise ValueError(
                 f"metric={self.metric.name!r} gave a negative distance. It must give 0 or more."
@@ -48,13 +47,10 @@ class ScipyRows(DenseRows):
 
         def task(part: slice) -> None:
             distances = self.between(self.values[chosen[part]], codebook)
-            found[chosen[part]] = (
-                distances.argmin(axis=1)[:, None]
-                if k == 1
-                else distances.argsort(kind="stable")[:, :k]
-            )
+            found[chosen[part]] = least_first(distances, k)
 
-        self.in_chunks(task, len(codebook), len(chosen))
+        passes = self.n_features if "VI" in self.metric.params else 1  # over each pair
+        self.in_chunks(task, passes * len(codebook), len(chosen))
         return found
 
     def measurer(self, codebook: np.ndarray) -> Measure:
@@ -71,6 +67,15 @@ class ScipyRows(DenseRows):
 
         return measure
 
+    def adder(self, codebook: np.ndarray, gains: np.ndarray) -> Adder:
+        """See `Rows.adder`."""
+
+        def add(rows: np.ndarray, out: np.ndarray) -> None:
+            squared = self.between(self.values[rows], codebook) ** 2
+            out[:, : len(codebook)] += weighted(squared, gains[rows])
+
+        return add
+
     def totals_by(
         self,
         winners: np.ndarray,
@@ -79,12 +84,9 @@ class ScipyRows(DenseRows):
         batch: np.ndarray | None,
     ) -> tuple[np.ndarray, float]:
         """See `DenseRows.totals_by`."""
-        rows = self.placeable if batch is None else batch
-        part = (
-            ScipyRows(self.values[rows], self.metric, self.workers, False, False)
-            if batch is not None
-            else self
-        )
+        rows, part = self.placeable, self
+        if batch is not None:
+            rows, part = batch, type(self)(self.values[batch], self.metric, self.workers)
         distances = part.distances(codebook, winners[rows, None]).ravel()
         if weights is not None:  # 0 times an infinite distance counts as 0
             distances = np.where(weights[rows] > 0, distances, 0) * weights[rows]

@@ -54,11 +54,8 @@ class Frame:
         self.centre = np.nan_to_num(sample[middles, np.arange(X.shape[1])]) * (metric != TANIMOTO)
         deviations = np.abs(sample.astype(np.float64) - self.centre)
         deviations = deviations[deviations > 0]
-        spread = (
-            np.partition(deviations, len(deviations) // 2)[len(deviations) // 2]
-            if len(deviations)
-            else 1.0
-        )
+        middle = len(deviations) // 2
+        spread = np.partition(deviations, middle)[middle] if len(deviations) else 1.0
         # A float32 difference that overflows must still land beyond FAR when scaled.
         least, most = (-60, 100) if X.dtype == np.float32 else (-500, 400)
         self.scale = 2.0 ** min(max(-math.frexp(spread)[1], least), most)
@@ -132,9 +129,8 @@ class Sketch:
                 lead = chunk[:, :_SLAB] @ self._axes[:_SLAB]
                 for at in range(_SLAB, n_features, _SLAB):
                     lead += chunk[:, at : at + _SLAB] @ self._axes[at : at + _SLAB]
-                rest = squared * (1 + self._padding) - np.einsum(
-                    "ij,ij->i", lead, lead, dtype=np.float64
-                )
+                led = np.einsum("ij,ij->i", lead, lead, dtype=np.float64)
+                rest = squared * (1 + self._padding) - led
                 out[first : first + chunk_size, :rank] = lead
                 out[first : first + chunk_size, rank] = np.sqrt(np.maximum(rest, 0))
 

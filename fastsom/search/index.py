@@ -65,10 +65,8 @@ class Index:
         self.ranks = np.zeros(len(points), np.uint32)
         self.ranks[self.order] = np.arange(len(self.order))
         parents = np.full(len(tiles), len(tiles) - 1, np.uint32)
-        children, radii = (
-            np.zeros(len(tiles) * TILE, np.uint32),
-            np.zeros(len(tiles) * TILE, np.float32),
-        )
+        children = np.zeros(len(tiles) * TILE, np.uint32)
+        radii = np.zeros(len(tiles) * TILE, np.float32)
         below = 0
         for level, count in enumerate(counts[:-1]):
             above, members = below + count, np.arange(count)

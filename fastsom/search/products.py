@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
+from fastsom.kernels.distance import MANHATTAN
 from fastsom.kernels.jit import frozen
 from fastsom.kernels.products import measure_sparse_pairs, rank_by_products, win_without_self
 from fastsom.kernels.sparse import PANEL, multiply, transpose
@@ -60,27 +61,27 @@ class Columns(NamedTuple):
 
 
 class ProductSearch:
-    """The rows `X` against one codebook, which is a view of `columns` if those are given."""
+    """The rows `X` against one codebook, which is a view of `columns` if those are given.
+
+    `metric` is a code of `fastsom.kernels.distance`, other than Chebyshev.
+    """
 
     def __init__(
         self,
         X: Any,
-        is_tanimoto: bool,
+        metric: int,
         workers: Workers,
         codebook: np.ndarray,
         columns: Columns | None = None,
     ) -> None:
-        self._X, self._is_tanimoto, self._workers = X, is_tanimoto, workers
+        self._X, self._metric, self._workers = X, metric, workers
         self._columns = None if columns is None else columns.values
         n_nodes, dtype = len(codebook), np.result_type(X.dtype, codebook)
         if columns is None:
-            self._codebook, self._lengths = (
-                frozen(codebook.astype(dtype, copy=False)),
-                np.empty(n_nodes),
-            )
-            workers.run(
-                partial(measure_lengths, self._codebook, self._lengths), n_nodes, X.shape[1] / 3
-            )
+            self._codebook = frozen(codebook.astype(dtype, copy=False))
+            self._lengths = np.empty(n_nodes)
+            task = partial(measure_lengths, self._codebook, metric == MANHATTAN, self._lengths)
+            workers.run(task, n_nodes, X.shape[1] / 3)
         else:
             self._codebook, self._lengths = codebook, columns.lengths
         self._rounded_lengths = np.full(-(-n_nodes // PANEL) * PANEL, np.inf, dtype)
@@ -92,9 +93,8 @@ class ProductSearch:
             self._csr = frozen(indptr), frozen(np.empty(0, np.int32)), frozen(X).reshape(-1)
             n_terms = X.shape[1]
         # The products' rounding, and that of the float64 lengths.
-        self._slack = (n_terms / 2 + 8) * float(np.finfo(self._codebook.dtype).eps) + X.shape[
-            1
-        ] * 2.0**-50
+        eps = float(np.finfo(self._codebook.dtype).eps)
+        self._slack = (n_terms / 2 + 8) * eps + X.shape[1] * 2.0**-50
 
     def nearest(self, rows: np.ndarray, nearest: np.ndarray, distances: np.ndarray) -> None:
         """Write the `nearest` nodes of `rows`, and the winners' squared `distances`."""
@@ -117,13 +117,8 @@ class ProductSearch:
         measure_sparse_pairs(self._csr, first, self._nodes(), nodes, out)
 
     def _nodes(self) -> tuple:
-        return (
-            self._codebook,
-            self._lengths,
-            self._is_tanimoto,
-            np.zeros(self._X.shape[1]),
-            self._rounded_lengths,
-        )
+        scratch = np.zeros(self._X.shape[1])
+        return self._codebook, self._lengths, self._metric, scratch, self._rounded_lengths
 
     def _in_blocks(
         self, choose: Callable[..., None], rows: np.ndarray, make_rest: Callable[[], tuple]
@@ -154,9 +149,8 @@ class ProductSearch:
 
         if not sparse.issparse(X):
             with serial_blas():
-                workers.run(
-                    multiply_dense, -(-len(rows) // _DENSE_ROWS), _DENSE_ROWS * codebook.size / 40
-                )
+                n_blocks = -(-len(rows) // _DENSE_ROWS)
+                workers.run(multiply_dense, n_blocks, _DENSE_ROWS * codebook.size / 40)
         elif self._columns is None and 4 * len(self._csr[2]) < X.shape[1]:
             products[:] = np.inf  # so few rows measure every node sooner than it is transposed
         else:
@@ -167,6 +161,7 @@ class ProductSearch:
 
             def task(start: int, stop: int) -> None:
                 packed = aligned_empty((int(n_packed), PANEL), codebook.dtype)
-                multiply(self._csr, rows, columns, packed, products, start, stop)
+                is_manhattan = self._metric == MANHATTAN
+                multiply(self._csr, rows, columns, is_manhattan, packed, products, start, stop)
 
             workers.run(task, products.shape[1] // PANEL, len(rows) * (10 + 3 * row_cost))

@@ -39,10 +39,9 @@ class TiledSearch:
     """
 
     def __init__(
-        self, X: np.ndarray, metric: int | None, has_gaps: bool, workers: Workers, is_repeated: bool
+        self, X: np.ndarray, metric: int | None, workers: Workers, is_repeated: bool
     ) -> None:
         self._X, self._metric, self._workers, self._is_repeated = X, metric, workers, is_repeated
-        self._can_score = X.shape[1] <= _WIDEST_BLOCK and not (metric == TANIMOTO and has_gaps)
         self._found = np.empty((0, 0), np.int32)
         self._rank = 31 if X.shape[1] < 256 else 63
         self._sketch: Sketch | None = None
@@ -60,7 +59,7 @@ class TiledSearch:
         if self._found.shape[1] != k:
             self._found = np.full((n_rows, k), -1, np.int32)
         n_pairs = len(rows) * len(codebook) * (1 + width / 64)
-        if len(rows) <= _FEW_ROWS or n_pairs <= _FEW_PAIRS or not self._can_score:
+        if len(rows) <= _FEW_ROWS or n_pairs <= _FEW_PAIRS or width > _WIDEST_BLOCK:
             self._scan(rows)
         else:
             has_hints = self._is_repeated and self._found[spaced_rows(rows, 61), 0].min() >= 0
@@ -80,6 +79,11 @@ class TiledSearch:
     def _frame(self) -> Frame:
         return Frame(self._X, self._metric)
 
+    @property
+    def _ranking_cost(self) -> float:
+        k = self._found.shape[1]
+        return (k - 1) * (200 + 2 * k)
+
     def _exact(self) -> tuple:
         return self._codebook, self._tolerance, np.empty(self._found.shape[1])
 
@@ -87,7 +91,8 @@ class TiledSearch:
         def task(start: int, stop: int) -> None:
             scan(self._X, self._exact(), self._metric, rows[start:stop], self._found)
 
-        self._workers.run(task, len(rows), 4 * len(self._codebook) + 0.1 * self._codebook.size)
+        cost = 4 * len(self._codebook) + 0.1 * self._codebook.size
+        self._workers.run(task, len(rows), cost + self._ranking_cost)
 
     def _choose_frame(self, rows: np.ndarray) -> tuple[Packing, Index]:
         """Return the shortest sketch that leaves few nodes to measure, or else all features."""
@@ -111,10 +116,8 @@ class TiledSearch:
     def _probe(self, sketch: Sketch, index: Index) -> float:
         """Return how many nodes a row must measure in full after this sketch, from a few rows."""
         X = frozen(spaced_rows(self._X, _PROBE_ROWS))
-        found, rows = (
-            np.zeros((len(X), self._found.shape[1]), np.int32),
-            np.arange(len(X), dtype=np.int32),
-        )
+        found = np.zeros((len(X), self._found.shape[1]), np.int32)
+        rows = np.arange(len(X), dtype=np.int32)
         return self._search(X, sketch.pack(X), index, False, rows, found) / len(X)
 
     def _index(self, frame: Frame | Sketch, n_rows: int) -> Index:
@@ -138,14 +141,8 @@ class TiledSearch:
         if index.has_tree:
             if not has_hints:
                 few = index.order[::_NODES_PER_HINT].copy()
-                coarse = Index(
-                    index.points,
-                    few,
-                    self._metric,
-                    False,
-                    len(few) >= _NODES_FOR_TREE,
-                    self._workers,
-                )
+                has_tree = len(few) >= _NODES_FOR_TREE
+                coarse = Index(index.points, few, self._metric, False, has_tree, self._workers)
                 self._search_all(packing, coarse, rows, has_hints=False, is_rough=True)
             rows = self._sorted_by_hint(rows, index.ranks)
 
@@ -153,7 +150,8 @@ class TiledSearch:
             self._search(self._X, packing, index, is_rough, rows[start:stop], self._found)
 
         share = 0.3 if index.has_tree else 1
-        self._workers.run(task, len(rows), 20 + 0.025 * share * index.tiling.tiles.size)
+        cost = 20 + 0.025 * share * index.tiling.tiles.size
+        self._workers.run(task, len(rows), cost + (0 if is_rough else self._ranking_cost))
 
     def _search(
         self,

@@ -7,7 +7,6 @@ from fastsom.storage.atomic import FilePath, replacing
 from fastsom.storage.classes import is_registered, register
 from fastsom.storage.decode import Decoder
 from fastsom.storage.encode import Encoder
-from fastsom.storage.maps import check_map
 
 
 class SaveMixin:
@@ -41,8 +40,6 @@ class SaveMixin:
 
         Kernels do not check bounds, so a class extends this for any other array that they read.
         """
-        if "codebook_" in vars(self):
-            check_map(self)
 
 
 def save(estimator: SaveMixin, path: FilePath) -> None:

@@ -35,7 +35,7 @@ class CMeans(BatchRule):
         """One row's weight if ratios follow the running mass, so that no batch erases the last."""
         if not self.plan.is_rate_auto or self.plan.batch_size >= self._n_active:
             return None
-        return 1.0 if self.weights is None else self.weights.sum() / self._n_active
+        return self.plan.row_weight
 
     def _aim(
         self, totals: np.ndarray, batch_weight: float, sigma: float, rate: float

@@ -14,6 +14,7 @@ from functools import partial
 
 import numpy as np
 
+from fastsom.kernels.distance import EUCLIDEAN
 from fastsom.kernels.vector import LANES
 from fastsom.rows import Rows
 from fastsom.search.products import Columns, ProductSearch
@@ -72,7 +73,7 @@ def _winners(
     *past_winners: np.ndarray,
 ) -> list[Winners]:
     """Return the winners of one block."""
-    search = ProductSearch(rows.values, False, rows.workers, codebook, columns)
+    search = ProductSearch(rows.values, EUCLIDEAN, rows.workers, codebook, columns)
     found, distances = np.full(len(rows), -1, np.int32), np.zeros(len(rows))
     if not tables:
         search.nearest(rows.placeable, found.reshape(-1, 1), distances)

@@ -14,13 +14,15 @@ from fastsom.training.schedules import evaluate
 from fastsom.training.summary import Summary
 
 _MOST_AUTO_NODES = 2500
+_NODES_PER_DISTINCT_ROW = 2
+_FEW_NODES = 25
 _CMEANS_EPOCHS = 30
 _STEPS_PER_NODE = 500
 _MINIBATCH_UPDATES = 32
 _PLAIN_EPOCHS = 3  # the first and the last two leave no row out
 _WIDE_FEATURES = 1000
 _WIDE_ROWS_PER_FEATURE = 10
-_LAST_SIGMA_LEAVING_OUT = 0.4  # rows cannot pin their own nodes, so the map may sharpen further
+_LAST_SIGMA_LEAVING_OUT = 0.5  # rows cannot pin their own nodes, so the map may sharpen further
 _LAST_SIGMA = {"gaussian": 0.6, "bubble": 1.0, "triangle": 1.45, "epanechnikov": 1.25}
 
 # Few epochs over many rows are cut into stages, each with its own sigma and learning rate.
@@ -44,6 +46,7 @@ class Plan:
     n_dealt: int = 1  # the batches that rows are dealt to; if 1, batches are cut from an order
     least_shift: float = 0.0
     leave_one_out: bool = False
+    row_weight: float = 1.0  # the mean, over the rows that have any
     inertia: np.ndarray | None = None  # each node's mass from earlier chunks
 
     @property
@@ -52,10 +55,13 @@ class Plan:
         return len(self.sigmas)
 
 
-def auto_grid(data: Summary) -> Grid:
+def auto_grid(data: Summary, least: int = 1) -> Grid:
     """Return about 5 sqrt(n) nodes, with sides like the two leading spreads but at most 2:1."""
     n_nodes = min(5 * math.sqrt(data.n_samples), _MOST_AUTO_NODES)
     check_codebook_size(round(n_nodes), data.n_features)
+    # Repeats, and so weights such as populations, need no nodes of their own.
+    n_nodes = min(n_nodes, max(_NODES_PER_DISTINCT_ROW * data.n_distinct, _FEW_NODES))
+    n_nodes = max(n_nodes, least)
     first, second = np.append(data.axis_spreads, 0)[:2]
     ratio = first / max(second, first / 2) if first > 0 else 1
     rows = round(math.sqrt(n_nodes / ratio))
@@ -81,9 +87,10 @@ def make_plan(params: Mapping[str, Any], grid: Grid, data: Summary) -> Plan:
     progress = np.linspace(0, 1, n_epochs * n_stages).reshape(n_epochs, n_stages)
     if progress.size == 1 and _is_auto(params["sigma"]):  # a wide sigma would only shrink the map
         params = {**params, "sigma": _auto_sigma(params, grid, leave_one_out=False)[1]}
-    plan = _plan_at(params, grid, progress, batch_size)
+    row_weight = data.total_weight / data.n_active
+    plan = _plan_at(params, grid, progress, batch_size, row_weight)
     if _leaves_one_out(params["leave_one_out"], plan, data) and n_epochs > _PLAIN_EPOCHS:
-        plan = _plan_at(params, grid, progress, batch_size, leave_one_out=True)
+        plan = _plan_at(params, grid, progress, batch_size, row_weight, leave_one_out=True)
     return replace(
         plan,
         n_dealt=n_dealt if params["shuffle"] else 1,
@@ -95,14 +102,13 @@ def stream_plan(
     params: Mapping[str, Any],
     grid: Grid,
     progress: float,
-    n_rows: int,
+    weights: np.ndarray,
     hits: np.ndarray,
     workers: Workers,
 ) -> Plan:
-    """Return the plan of one pass over `n_rows`, after earlier ones whose rows gave `hits`."""
-    plan = _plan_at(
-        params, grid, np.array([[progress]]), min(params["batch_size"] or n_rows, n_rows)
-    )
+    """Return the plan of one pass over rows of these `weights`, after others that gave `hits`."""
+    batch_size = min(params["batch_size"] or len(weights), len(weights))
+    plan = _plan_at(params, grid, np.array([[progress]]), batch_size, weights.mean())
     spread = grid._topology.spreader(plan.neighborhood, plan.sigmas[0, 0], with_self=True)
     return replace(plan, inertia=spread(hits[:, None].copy(), workers).ravel())
 
@@ -112,6 +118,7 @@ def _plan_at(
     grid: Grid,
     progress: np.ndarray,
     batch_size: int,
+    row_weight: float,
     leave_one_out: bool = False,
 ) -> Plan:
     algorithm, schedule = params["algorithm"], params["schedule"]
@@ -122,6 +129,8 @@ def _plan_at(
     sigmas = evaluate("sigma", sigma, schedule, progress.ravel(), np.inf) * neighborhood.has_sigma
     most_rate = np.inf if algorithm == "minibatch" else 1
     rates = evaluate("learning_rate", rate, schedule, progress.ravel(), most_rate)
+    if algorithm == "stochastic" and _is_auto(params["learning_rate"]):
+        rates /= row_weight  # or large weights would make every step a jump, and small ones none
     return Plan(
         algorithm=algorithm,
         grid=grid,
@@ -133,6 +142,7 @@ def _plan_at(
         batch_size=batch_size,
         shuffle=params["shuffle"],
         leave_one_out=leave_one_out,
+        row_weight=row_weight,
     )
 
 

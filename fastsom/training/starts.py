@@ -4,10 +4,9 @@ from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 
 from fastsom.grid import Grid
-from fastsom.training.summary import Summary
+from fastsom.training.summary import Summary, row_keys
 
 STARTS = ("pca", "random_projection", "unit_grid", "random", "sample")
 
@@ -39,10 +38,6 @@ def _unit_grid(data: Summary, grid: Grid, scale: float) -> np.ndarray:
     return _shares(grid)[:, ::-1] * scale + (1 - scale) / 2
 
 
-def _active(data: Summary) -> np.ndarray:
-    return np.arange(len(data.rows)) if data.weights is None else np.flatnonzero(data.weights)
-
-
 def _blocks(data: Summary, rows: np.ndarray, size: int) -> Iterator[Any]:
     """Yield `rows` in blocks, because taking them may make them dense."""
     return (data.rows.take(rows[first : first + size]) for first in range(0, len(rows), size))
@@ -55,11 +50,8 @@ def _random(data: Summary, grid: Grid, scale: float, rng: np.random.Generator) -
 
 def _distinct_first(data: Summary, axis: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     """Return the active rows in a random order that repeats do not change, as they come last."""
-    active = _active(data)
-    keys = [
-        rows @ axis if sparse.issparse(rows) else np.einsum("ij,j", np.nan_to_num(rows), axis)
-        for rows in _blocks(data, active, data.sample.shape[0])
-    ]
+    active = np.arange(len(data.rows)) if data.weights is None else np.flatnonzero(data.weights)
+    keys = [row_keys(rows, axis) for rows in _blocks(data, active, data.sample.shape[0])]
     firsts = np.sort(np.unique(np.concatenate(keys), return_index=True)[1])
     return np.append(rng.permutation(active[firsts]), np.delete(active, firsts))
 

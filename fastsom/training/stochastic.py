@@ -13,13 +13,13 @@ from fastsom.kernels.pulls import weigh_cells
 from fastsom.kernels.sparse_steps import train_sparse_steps
 from fastsom.kernels.stochastic import read_tiles, train_steps
 from fastsom.kernels.vector import LANES, aligned_empty
-from fastsom.rows import SparseRows
 from fastsom.search.products import csr_arrays
 from fastsom.training.nodes import NodeColumns, Nodes
 from fastsom.training.pulls import Pulls
 from fastsom.training.rule import Rule
 
 _VALUES_PER_CALL = 2**28  # Ctrl-C is seen only between calls
+_Part = tuple[Any, np.ndarray | None, np.ndarray]  # as `Rows.in_memory` yields them
 
 
 class Stochastic(Rule):
@@ -30,14 +30,10 @@ class Stochastic(Rule):
         plan, rows, pulls = self.plan, self.rows, Pulls(self.plan)
         dampers = np.ones(len(plan.grid))
         if plan.inertia is not None:  # no step may weigh a row above those that came before
-            dampers = 1 / np.maximum(plan.rates.max() * (plan.inertia + 1), 1)
-        kind = (
-            _SparseSteps
-            if isinstance(rows, SparseRows)
-            else _DenseSteps
-            if rows.metric.is_compiled
-            else _ScipySteps
-        )
+            dampers = 1 / np.maximum(plan.rates.max() * (plan.inertia + plan.row_weight), 1)
+        kind: type[_Steps] = _DenseSteps if rows.metric.is_compiled else _ScipySteps
+        if isinstance(self.nodes, NodeColumns):
+            kind = _SparseSteps
         steps = kind(self.nodes, pulls, dampers, self.memory)
         tables = pulls.tables(plan.sigmas[self.first_epoch :], steps.dtype)
         n_stages = plan.rates.shape[1]
@@ -49,10 +45,9 @@ class Stochastic(Rule):
             for stage, rate in enumerate(rates):
                 table, stop = next(tables), (stage + 1) * len(order) // n_stages
                 for first in range(stage * len(order) // n_stages, stop, most_steps):
-                    for part in rows.in_memory(
-                        order[first : min(first + most_steps, stop)], self.weights
-                    ):
-                        error += steps.take(*part, rate, table)
+                    members = order[first : min(first + most_steps, stop)]
+                    for part in rows.in_memory(members, self.weights):
+                        error += steps.take(part, rate, table)
             steps.write_back()
             yield error
 
@@ -72,15 +67,8 @@ class _Steps(ABC):
     def _prepare(self) -> None: ...
 
     @abstractmethod
-    def take(
-        self,
-        data: Any,
-        weights: np.ndarray | None,
-        rows: np.ndarray,
-        rate: float,
-        table: np.ndarray,
-    ) -> float:
-        """Take a step for each of `rows`, and return the weighted sum of the winners' distances."""
+    def take(self, part: _Part, rate: float, table: np.ndarray) -> float:
+        """Take a step for each row, and return the weighted sum of the winners' distances."""
 
     def write_back(self) -> None:  # noqa: B027
         """Bring the nodes' values up to date."""
@@ -89,7 +77,7 @@ class _Steps(ABC):
 class _DenseSteps(_Steps):
     def _prepare(self) -> None:
         """Lay out the nodes and the scratch arrays as `train_steps` reads them."""
-        values, pulls = self._memory.get("uncentred", self._nodes.values), self._pulls
+        values, pulls = self._nodes.values, self._pulls
         precision = self._memory.setdefault("precision", self._working_precision().char)
         dtype = self.dtype = np.dtype(np.float32 if precision == "f" else np.float64)
         n_tiles, n_features = -(-len(pulls.cell_nodes) // LANES), values.shape[1]
@@ -101,22 +89,13 @@ class _DenseSteps(_Steps):
         tiles[:, n_features:] = 0
         tiles[:, :n_features] = values[cell_nodes].reshape(n_tiles, LANES, -1).swapaxes(1, 2)
         distances, floors, weights, dampers = pulls.blank(4, dtype)
-        floors[: len(cell_nodes)], dampers[pulls.node_cells] = (
-            np.where(cell_nodes < 0, np.inf, 0),
-            self._dampers,
-        )
+        floors[: len(cell_nodes)] = np.where(cell_nodes < 0, np.inf, 0)
+        dampers[pulls.node_cells] = self._dampers
         buffers = np.zeros((2, 2, width), dtype)
         buffers[:, 1, :n_features] = 1
         exact = tiles, cell_nodes, distances, quick_tolerance(width, dtype)
-        self._state = (
-            *exact,
-            floors,
-            weights,
-            dampers,
-            buffers,
-            pulls.window,
-            self._nodes.rows.metric.is_unit,
-        )
+        scratch, metric = (floors, weights, dampers, buffers), self._nodes.rows.metric
+        self._state = *exact, *scratch, pulls.window, metric.is_unit, metric.is_centred
 
     def _working_precision(self) -> np.dtype:
         """Return float32 only where it resolves the steps, which freeze far from the origin."""
@@ -130,27 +109,15 @@ class _DenseSteps(_Steps):
         gaps = np.sort(pdist(sample, "chebyshev"))
         gaps = gaps[gaps > 0]
         grain = gaps[len(gaps) // 50] if len(gaps) else 0.0
-        return np.dtype(
-            np.float32 if 1e-10 < grain < 1e10 and largest < 1024 * grain else np.float64
-        )
+        is_resolved = 1e-10 < grain < 1e10 and largest < 1024 * grain
+        return np.dtype(np.float32 if is_resolved else np.float64)
 
-    def take(
-        self,
-        data: Any,
-        weights: np.ndarray | None,
-        rows: np.ndarray,
-        rate: float,
-        table: np.ndarray,
-    ) -> float:
-        return train_steps(
-            data.values, weights, rows, rate, table, self._walker, data.code, self._state
-        )
+    def take(self, part: _Part, rate: float, table: np.ndarray) -> float:
+        (data, weights, rows), walker, state = part, self._walker, self._state
+        return train_steps(data.values, weights, rows, rate, table, walker, data.code, state)
 
     def write_back(self) -> None:
         read_tiles(self._state[0], self._state[1], self._nodes.values)
-        if self._nodes.rows.metric.is_centred:  # the tiles go on without being centred again
-            self._memory["uncentred"] = self._nodes.values.copy()
-        self._nodes.recentre()
 
 
 class _SparseSteps(_Steps):
@@ -161,31 +128,14 @@ class _SparseSteps(_Steps):
         self._csr, self.width = csr_arrays(rows.values), 20 + 4 * rows.values.nnz // len(rows)
         self._scales, self._lengths = np.ones(len(values)), np.empty(len(values))
         self._reset()
-        scratch = (
-            *np.empty((2, self._nodes.storage.shape[1])),
-            *np.zeros((2, rows.n_features)),
-            pulls.blank(1, self.dtype)[0],
-        )
-        metric = rows.metric.is_unit, rows.metric.name == "tanimoto"
-        self._state = (
-            self._nodes.storage,
-            self._scales,
-            self._lengths,
-            *scratch,
-            self._dampers,
-            pulls.node_cells,
-            pulls.window,
-            *metric,
-        )
+        by_node = np.empty((2, self._nodes.storage.shape[1]))
+        scratch = *by_node, *np.zeros((2, rows.n_features))
+        nodes = self._nodes.storage, self._scales, self._lengths
+        grid = pulls.blank(1, self.dtype)[0], self._dampers, pulls.node_cells, pulls.window
+        self._state = *nodes, *scratch, *grid, rows.metric.is_unit, rows.metric.name == "tanimoto"
 
-    def take(
-        self,
-        data: Any,
-        weights: np.ndarray | None,
-        rows: np.ndarray,
-        rate: float,
-        table: np.ndarray,
-    ) -> float:
+    def take(self, part: _Part, rate: float, table: np.ndarray) -> float:
+        _, weights, rows = part
         return train_sparse_steps(self._csr, weights, rows, rate, table, self._walker, self._state)
 
     def write_back(self) -> None:
@@ -201,25 +151,14 @@ class _ScipySteps(_Steps):
     def _prepare(self) -> None:
         self._weights = self._pulls.blank(1, self.dtype)[0]
 
-    def take(
-        self,
-        data: Any,
-        weights: np.ndarray | None,
-        rows: np.ndarray,
-        rate: float,
-        table: np.ndarray,
-    ) -> float:
+    def take(self, part: _Part, rate: float, table: np.ndarray) -> float:
         codebook, pulls, error = self._nodes.values, self._pulls, 0.0
+        data, weights, rows = part
         for row in rows:
             x, weight = data.values[row], 1.0 if weights is None else weights[row]
             distances = data.between(x[None], codebook)[0]
-            weigh_cells(
-                table,
-                pulls.window,
-                self._walker,
-                pulls.node_cells[distances.argmin()],
-                self._weights,
-            )
+            cell = pulls.node_cells[distances.argmin()]
+            weigh_cells(table, pulls.window, self._walker, cell, self._weights)
             gains = min(1, rate * weight) * self._dampers * self._weights[pulls.node_cells]
             moving = np.flatnonzero(gains)
             codebook[moving] += gains[moving, None] * (x - codebook[moving])

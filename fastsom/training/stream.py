@@ -8,7 +8,7 @@ only while chunks look like earlier ones, and so can stand in for them.
 import math
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -35,6 +35,14 @@ class Stream:
     n_rows: int = 0
     error: float = math.inf  # of the latest rows, before they moved the nodes
 
+    @classmethod
+    def after_fit(cls, hits: np.ndarray, n_rows: int, history: Mapping[str, np.ndarray]) -> Self:
+        """Return where a whole fit ends."""
+        errors = history["quantization_error"]
+        # The nodes have seen those rows, so new ones of the same kind lie a little further off.
+        error = errors[-1] * (1 + len(hits) / n_rows) if len(errors) else math.inf
+        return cls(1.0, hits * 1.0, n_rows, float(error))
+
     def train(
         self,
         nodes: Nodes,
@@ -47,14 +55,15 @@ class Stream:
         rows, start = nodes.rows, nodes.values.copy(order="K")
         order = rows.placeable if weights is None else np.flatnonzero(weights).astype(np.int32)
         order = rng.permutation(order) if params["shuffle"] else order
+        given = np.ones(len(rows)) if weights is None else weights
         if self.progress == 1 and len(order) >= _STEADY_ROWS and math.isfinite(self.error):
-            plan = stream_plan(params, grid, self.progress, len(order), self.hits, rows.workers)
+            plan = stream_plan(params, grid, self.progress, given[order], self.hits, rows.workers)
             self.hits = regrouped_hits(nodes, order, weights, self.hits, self.error, plan)
         entries, masses, likeness = [], [], None
         for part, progress in self._parts(order, params["n_epochs"], len(grid)):
             part_weights = np.zeros(len(rows))
-            part_weights[part] = 1 if weights is None else weights[part]
-            plan = stream_plan(params, grid, self.progress, len(part), self.hits, rows.workers)
+            part_weights[part] = given[part]
+            plan = stream_plan(params, grid, self.progress, given[part], self.hits, rows.workers)
             # A node that a few rows miss is not stuck. If it followed, the map would shrink.
             run = Run(nodes, part_weights, replace(plan, adjust_ratio=0), rng)
             run.run_epoch()

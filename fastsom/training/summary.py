@@ -1,6 +1,6 @@
 """What the starts and the automatic settings know about the data."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import cached_property, partial
 from typing import Any
 
@@ -31,9 +31,8 @@ class Summary:
         size = int(np.clip(_SAMPLE_VALUES // self.n_features, *_SAMPLE_ROWS))
         self.sample_weights = None
         if self.n_samples > size:
-            self.sample = self.rows_at(
-                (np.arange(size) + np.random.default_rng(0).random(size)) / size
-            )
+            jitter = np.random.default_rng(0).random(size)
+            self.sample = self.rows_at((np.arange(size) + jitter) / size)
         else:
             parts = self._fold(_with_weights, list.__add__)
             self.sample = stack([part for part, _ in parts])
@@ -48,6 +47,10 @@ class Summary:
         """Return the least and the greatest value of each feature, over all rows with weight."""
         return self._fold(_box, lambda a, b: np.array([np.fmin(a[0], b[0]), np.fmax(a[1], b[1])]))
 
+    def mean_of_all(self) -> np.ndarray:
+        """Return the weighted mean of all rows and not just the sample, with gaps as zeros."""
+        return self._fold(_sums, np.add) / self.total_weight
+
     def distinct(self, count: int) -> np.ndarray:
         """Return the first `count` distinct rows that have weight, dense and without gaps."""
         fill = self.mean if self.rows.has_gaps else 0.0
@@ -55,6 +58,12 @@ class Summary:
             lambda rows, weights: _distinct(_active(rows, weights), fill, count),
             lambda a, b: _distinct(np.vstack([a, b]), fill, count),
         )
+
+    @property
+    def n_distinct(self) -> int:
+        """The number of distinct rows in the sample."""
+        axis = np.random.default_rng(0).standard_normal(self.n_features)
+        return len(np.unique(row_keys(self.sample, axis)))
 
     def _fold(self, task: Callable[[Rows, Any], Any], combine: Callable[[Any, Any], Any]) -> Any:
         """Return `Rows.fold`, but leave sparse rows in memory as they are."""
@@ -93,9 +102,8 @@ class Summary:
         if not sparse.issparse(self.sample):
             return self.filled(self.sample) - self.mean
         ones = aslinearoperator(np.ones((len(self._shares), 1)))
-        return aslinearoperator(self.sample.astype(np.float64)) - ones @ aslinearoperator(
-            self.mean[None]
-        )
+        means = ones @ aslinearoperator(self.mean[None])
+        return aslinearoperator(self.sample.astype(np.float64)) - means
 
     @cached_property
     def _shares(self) -> np.ndarray:
@@ -118,9 +126,8 @@ class Summary:
         balanced = self.centred
         if self.sample_weights is not None:
             scales = sparse.diags_array(np.sqrt(self._shares))
-            balanced = (
-                aslinearoperator(scales) if sparse.issparse(self.sample) else scales
-            ) @ balanced
+            scales = aslinearoperator(scales) if sparse.issparse(self.sample) else scales
+            balanced = scales @ balanced
         return principal_axes(balanced, 2, self.rows.workers)
 
     @property
@@ -136,13 +143,17 @@ class Summary:
         for axis, values in enumerate(along):
             order = np.argsort(values)
             ends = np.cumsum(weights[order])
-            low[axis], high[axis] = values[
-                order[np.searchsorted(ends, ends[-1] / 100 * np.array([1, 99]))]
-            ]
+            places = np.searchsorted(ends, ends[-1] / 100 * np.array([1, 99]))
+            low[axis], high[axis] = values[order[places]]
         vanishes = high - low <= 1e-12 * np.ptp(along, axis=1)
-        return np.where(vanishes, along.min(axis=1), low), np.where(
-            vanishes, along.max(axis=1), high
-        )
+        low[vanishes], high[vanishes] = along[vanishes].min(axis=1), along[vanishes].max(axis=1)
+        return low, high
+
+
+def row_keys(rows: Any, axis: np.ndarray) -> np.ndarray:
+    """Return a number for each row, which for a random `axis` only equal rows share."""
+    # BLAS would round a row by its place.
+    return rows @ axis if sparse.issparse(rows) else np.einsum("ij,j", np.nan_to_num(rows), axis)
 
 
 def _active(rows: Rows, weights: np.ndarray | None) -> Any:
@@ -154,12 +165,25 @@ def _with_weights(rows: Rows, weights: np.ndarray | None) -> list[tuple[Any, np.
     return [(_active(rows, weights), kept)]
 
 
-def _box(rows: Rows, weights: np.ndarray | None) -> np.ndarray:
-    low, high = np.full((2, rows.n_features), np.nan)
+def _in_parts(rows: Rows, weights: np.ndarray | None) -> Iterator[tuple[np.ndarray, Any]]:
+    """Yield the rows that have weight and their values, in parts: taking may make them dense."""
     active = np.arange(len(rows)) if weights is None else np.flatnonzero(weights)
     size = max(_SAMPLE_VALUES // rows.n_features, _SAMPLE_ROWS[0])
-    for first in range(0, len(active), size):  # in parts, because taking may make them dense
-        part = rows.take(active[first : first + size])
+    for first in range(0, len(active), size):
+        yield active[first : first + size], rows.take(active[first : first + size])
+
+
+def _sums(rows: Rows, weights: np.ndarray | None) -> np.ndarray:
+    sums = np.zeros(rows.n_features)
+    for members, part in _in_parts(rows, weights):
+        own = np.ones(len(members)) if weights is None else weights[members]
+        sums += own @ (np.nan_to_num(part) if rows.has_gaps else part)
+    return sums
+
+
+def _box(rows: Rows, weights: np.ndarray | None) -> np.ndarray:
+    low, high = np.full((2, rows.n_features), np.nan)
+    for _, part in _in_parts(rows, weights):
         if sparse.issparse(part):
             part = np.vstack([part.min(axis=0).toarray(), part.max(axis=0).toarray()])
         low, high = np.fmin(low, np.fmin.reduce(part)), np.fmax(high, np.fmax.reduce(part))

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from fastsom.base import State
 from fastsom.parallel import serial_blas
 from fastsom.rows import Metric, Rows, make_rows
 from fastsom.rows.layers import (
@@ -21,8 +22,8 @@ from fastsom.rows.unit import prepare_nodes
 from fastsom.som import SOM
 from fastsom.training.summary import Summary
 from fastsom.validation import check_codebook, check_grid, check_weights
-from fastsom.variants.base import map_state, start_of
-from fastsom.variants.relay import Relay, State
+from fastsom.variants.base import start_of, state_of
+from fastsom.variants.relay import Relay
 
 _N_REFERENCES = 32  # rows from which a metric's typical distance is measured
 
@@ -101,7 +102,7 @@ class Stack:
         def in_data_units(som: SOM) -> State:
             codebook = self._settled(scaled(som.codebook_, 1 / scales))
             layered = {"codebook_": codebook, "_metric": LAYERS, "_metric_params": metric.params}
-            return describe(map_state(som) | layered)
+            return describe(state_of(som) | layered)
 
         if relay is None:
             return in_data_units(som.fit(X, sample_weight=self._weights))
@@ -149,9 +150,8 @@ def _measure(data: Summary) -> tuple[Metric, float, float]:
     if metric.missing_param:
         metric = metric.with_scale_of(data.filled(sample), weights)
     references = data.filled(data.rows_at((np.arange(_N_REFERENCES) + 0.5) / _N_REFERENCES))
-    every = np.tile(np.arange(_N_REFERENCES, dtype=np.int32), (sample.shape[0], 1))
     rows = make_rows(sample, metric, data.rows.workers, data.rows.has_gaps)
-    squared = np.nan_to_num(rows.distances(references, every) ** 2, posinf=0).mean(axis=1)
+    squared = np.nan_to_num(rows.all_distances(references) ** 2, posinf=0).mean(axis=1)
     return metric, variance, float(np.average(squared, weights=weights) / 2) if variance else 0.0
 
 

@@ -7,19 +7,16 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.callback import CallbackSupportMixin, with_callbacks
-from sklearn.utils import Tags
 
-from fastsom.base import FittedMap
+from fastsom.base import FittedMap, State, input_state
 from fastsom.grid import Grid
 from fastsom.large import loaded
 from fastsom.parallel import Workers
-from fastsom.readout import place
 from fastsom.rows import Metric, Rows, make_rows
 from fastsom.som import SOM
 from fastsom.validation import check_grid, check_rows, check_weights
-from fastsom.variants.relay import Relay, State
+from fastsom.variants.relay import Relay
 
 GridLike = str | tuple[int, int] | Grid
 
@@ -31,13 +28,7 @@ _FEW_ROWS_PER_NODE = (3.5, 4.5)
 _SIGMA_FOR_FEW_ROWS = 1.0
 
 
-class Variant(
-    CallbackSupportMixin,
-    ClassNamePrefixFeaturesOutMixin,
-    TransformerMixin,
-    FittedMap,
-    metaclass=ABCMeta,
-):
+class Variant(CallbackSupportMixin, FittedMap, metaclass=ABCMeta):
     """An estimator that has `SOM` do its training.
 
     A subclass's ``__init__`` ends in ``**params``. In its signature, which is what scikit-learn
@@ -45,7 +36,6 @@ class Variant(
     """
 
     _parameter_constraints: ClassVar[dict[str, list]] = SOM._parameter_constraints
-    _n_features_out = 2
 
     def __init_subclass__(cls, **kwargs: Any) -> None:
         super().__init_subclass__(**kwargs)
@@ -90,15 +80,12 @@ class Variant(
         values, has_gaps = check_rows(draft, loaded(X), workers, reset=True)
         rows = make_rows(values, Metric("euclidean"), workers, has_gaps)
         weights = check_weights(sample_weight, rows)
-        names = ("n_features_in_", "feature_names_in_")
-        inputs = {name: value for name, value in vars(draft).items() if name in names}
+        inputs = input_state(draft)
 
         relay = Relay(self, inputs, X=X, y=y, metadata={"sample_weight": sample_weight})
         state = draft._learn(rows, y, weights, relay)
         relay.finish(state)
-        kept = {name: value for name, value in vars(self).items() if not name.endswith("_")}
-        self.__dict__ = kept | inputs | state
-        return self
+        return self._adopt(inputs | state)
 
     def winners(self, X: ArrayLike) -> np.ndarray:
         """Return each row's nearest node, as `SOM.predict` does.
@@ -114,15 +101,6 @@ class Variant(
         """
         return super().predict(X)
 
-    def transform(self, X: ArrayLike) -> np.ndarray:
-        """Return each row's continuous position on the map, as `SOM.transform` does."""
-        return place(self._rows(X), self.codebook_, self.grid_._topology)
-
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.transformer_tags.preserves_dtype = ["float64", "float32"]
-        return tags
-
     @abstractmethod
     def _learn(self, rows: Rows, y: Any, weights: np.ndarray | None, relay: Relay) -> State:
         """Train on checked rows, and return the fitted attributes."""
@@ -131,12 +109,20 @@ class Variant(
         """Return an unfitted map with this estimator's parameters."""
         return SOM(**{name: getattr(self, name) for name in _MAP_PARAMS})
 
+    def _look_up(self, X: ArrayLike, table: np.ndarray) -> np.ndarray:
+        """Return the entry of each row's winner, or the extra last one for a row without any."""
+        rows = self._rows(X)
+        codebook = self._codebook_for(rows)
+        return rows.per_row(
+            lambda rows: table[rows.winners(codebook)], table.shape[1:], table.dtype
+        )
+
     def _check_per_node(self, name: str, *shape: int) -> None:
         if self.__sklearn_is_fitted__() and vars(self)[name].shape != (len(self.grid_), *shape):
             raise ValueError(f"{name} must have shape {(len(self.grid_), *shape)}.")
 
 
-def map_state(som: SOM) -> State:
+def state_of(som: SOM) -> State:
     """Return the attributes of a fitted map that its lookups need."""
     return {name: getattr(som, name) for name in _MAP_STATE}
 

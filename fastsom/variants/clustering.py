@@ -7,14 +7,17 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import ClusterMixin, clone
 from sklearn.utils._param_validation import HasMethods, Interval, StrOptions
+from sklearn.utils.validation import check_is_fitted
 
+from fastsom.base import State
 from fastsom.rows import Rows
 from fastsom.rows.base import count_wins
 from fastsom.som import SOM
 from fastsom.validation import check_grid
-from fastsom.variants.base import GridLike, Variant, count_rows, end_sigma_at, map_state
-from fastsom.variants.groups import check_linkage_size, group_nodes
-from fastsom.variants.relay import Relay, State
+from fastsom.variants.base import GridLike, Variant, count_rows, end_sigma_at, state_of
+from fastsom.variants.groups import group_nodes
+from fastsom.variants.linkage import check_linkage_size
+from fastsom.variants.relay import Relay
 
 _LAST_SIGMA = 0.2  # a sharp map keeps small clusters apart
 _EPOCHS = 30
@@ -36,7 +39,7 @@ class SOMClustering(ClusterMixin, Variant):
         as it is. There are fewer clusters if fewer nodes win rows.
     clusterer : scikit-learn clusterer, optional
         A copy is fitted to the nodes' vectors, weighted by their hits if it takes weights. By
-        default, average linkage under the map's metric.
+        default, average linkage under the map's metric, where outliers do not count as clusters.
     along_grid : bool, default=False
         Whether only groups that touch on the grid may merge, so that each cluster is one region.
         A given `clusterer` must have a `connectivity` parameter.
@@ -97,8 +100,8 @@ class SOMClustering(ClusterMixin, Variant):
         ndarray of int, shape (n_samples,)
             -1 for a row that has no winner.
         """
-        winners = self.winners(X)
-        return np.append(self.node_labels_, -1)[winners]
+        check_is_fitted(self)
+        return self._look_up(X, np.append(self.node_labels_, -1))
 
     def _learn(self, rows: Rows, y: Any, weights: np.ndarray | None, relay: Relay) -> State:
         som, X = self._som(), rows.values
@@ -113,7 +116,7 @@ class SOMClustering(ClusterMixin, Variant):
             hits = count_wins(winners, weights, len(som.grid_))
             groups = group_nodes(som, hits, count, clusterer, self.along_grid)
             found = {"node_labels_": groups, "n_clusters_": int(groups.max()) + 1}
-            return map_state(som) | found | {"labels_": np.append(groups, -1)[winners]}
+            return state_of(som) | found | {"labels_": np.append(groups, -1)[winners]}
 
         return relay.fit(som, X, weights, describe)
 

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.utils._param_validation import Interval, StrOptions
 
+from fastsom.base import State
 from fastsom.grid import Grid
 from fastsom.limits import MAX_NODES, check_table_size
 from fastsom.parallel import serial_blas
@@ -17,9 +18,9 @@ from fastsom.som import SOM
 from fastsom.training.plan import auto_grid
 from fastsom.training.summary import Summary
 from fastsom.validation import check_grid
-from fastsom.variants.base import Variant, has_auto_sigma, map_state
+from fastsom.variants.base import Variant, has_auto_sigma, state_of
 from fastsom.variants.growth import grow
-from fastsom.variants.relay import Relay, State
+from fastsom.variants.relay import Relay
 
 _ROUND_EPOCHS = 3
 _ROUND_SIGMAS = (1.0, 0.4)
@@ -99,7 +100,7 @@ class GrowingSOM(Variant):
         def describe(som: SOM) -> State:
             latest = som.history_ | {"n_nodes": np.full(som.n_epochs_, len(som.grid_))}
             history = {name: np.append(past.get(name, it[:0]), it) for name, it in latest.items()}
-            return map_state(som) | {"history_": history, "n_epochs_": len(history["shift"])}
+            return state_of(som) | {"history_": history, "n_epochs_": len(history["shift"])}
 
         while True:
             state = relay.fit(som, rows.values, weights, describe) | {"labels_": som.labels_}

@@ -18,10 +18,8 @@ def grow(
     Each node offers its error to the free cells nearest to it, so that one in the interior pushes
     the border out too. The cells with the most get a node, just beyond their worst neighbour.
     """
-    lattice, layout = (
-        str(grid.lattice),
-        np.pad(np.asarray(grid.layout), _MARGIN, constant_values=-1),
-    )
+    lattice = str(grid.lattice)
+    layout = np.pad(np.asarray(grid.layout), _MARGIN, constant_values=-1)
     canvas, cell_nodes = Grid(len(layout), layout.shape[1], lattice), layout.ravel()
     around = canvas.neighbor_graph(1)[0]
     neighbors = np.where(around >= 0, cell_nodes[around], -1)

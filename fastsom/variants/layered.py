@@ -9,15 +9,16 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import sparse
 
+from fastsom.base import State
 from fastsom.large import loaded
 from fastsom.parallel import Workers
 from fastsom.rows import Metric, Rows, make_rows
 from fastsom.rows.layers import LAYERS, Layer, layers_of
 from fastsom.rows.unit import unit_rows
-from fastsom.validation import check_rows
+from fastsom.validation import check_rows, framed_like
 from fastsom.variants.balance import Stack
 from fastsom.variants.base import GridLike, Variant
-from fastsom.variants.relay import Relay, State
+from fastsom.variants.relay import Relay
 
 
 class LayeredSOM(Variant):
@@ -30,8 +31,8 @@ class LayeredSOM(Variant):
     ----------
     grid : "auto", (rows, cols) or Grid, default="auto"
     layers : dict, optional
-        For each layer's name, a list or range of its columns, by number or by name. Each column
-        belongs to one layer. By default all form one.
+        For each layer's name, a list, range or slice of its columns; a list may hold names. Each
+        column belongs to one layer. By default all form one.
     layer_weights : dict, optional
         Positive weights by layer name. The others have 1.
     layer_metrics : dict, optional
@@ -98,16 +99,19 @@ class LayeredSOM(Variant):
 
         A cosine or correlation layer that a row lacks in whole is filled at the nodes' length.
         """
-        X = loaded(X)
-        out, workers = super().impute(X), Workers(self.n_jobs)
-        for columns, metric, *_ in layers_of(self._fitted_metric):
-            if metric.is_unit and not sparse.issparse(out):
-                given = check_rows(self, X, workers, reset=False)[0].take(columns, axis=1)
-                is_lacking = np.isnan(given).all(axis=1, keepdims=True)
-                centres, lengths = unit_rows(given, metric, workers)[1].T[:, :, None]
-                filled = np.where(is_lacking, out[:, columns], centres + lengths * out[:, columns])
-                out[:, columns] = np.where(np.isnan(given), filled, given)
-        return out
+        X, workers = loaded(X), Workers(self.n_jobs)
+        out = super().impute(X)
+        layers = [layer for layer in layers_of(self._fitted_metric) if layer.metric.is_unit]
+        if not layers or sparse.issparse(out):
+            return out
+        out, values = np.array(out), check_rows(self, X, workers, reset=False)[0]
+        for columns, metric, *_ in layers:
+            given = values.take(columns, axis=1)
+            is_lacking = np.isnan(given).all(axis=1, keepdims=True)
+            centres, lengths = unit_rows(given, metric, workers)[1].T[:, :, None]
+            filled = np.where(is_lacking, out[:, columns], centres + lengths * out[:, columns])
+            out[:, columns] = np.where(np.isnan(given), filled, given)
+        return framed_like(X, out)
 
     def _learn(self, rows: Rows, y: Any, weights: np.ndarray | None, relay: Relay) -> State:
         stack = Stack(rows, weights, self._checked_layers(rows.n_features), self.balance)
@@ -159,6 +163,7 @@ class LayeredSOM(Variant):
 
 def _column_numbers(name: str, columns: Any, numbers: dict[str, int], width: int) -> np.ndarray:
     listed: Any = [columns] if isinstance(columns, str | Integral) else columns
+    listed = range(width)[listed] if isinstance(listed, slice) else listed
     if not np.iterable(listed) or len(listed := list(listed)) == 0:
         raise ValueError(f"Layer {name!r} needs a list or range of columns, got {columns!r}.")
     found = [numbers.get(it, it) if isinstance(it, str) else it for it in listed]

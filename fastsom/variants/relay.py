@@ -3,12 +3,13 @@
 from collections.abc import Callable
 from typing import Any
 
+from sklearn.callback import FitCallback
+
+from fastsom.base import State
 from fastsom.som import SOM
 
-State = dict[str, Any]  # fitted attributes by name
 
-
-class Relay:
+class Relay(FitCallback):
     """A scikit-learn callback for inner maps. `data` is what the outer `fit` was given.
 
     Attributes

@@ -10,8 +10,9 @@ from scipy import sparse
 from sklearn.base import ClassifierMixin, MultiOutputMixin, RegressorMixin
 from sklearn.metrics import r2_score
 from sklearn.utils._param_validation import Interval
-from sklearn.utils.validation import _check_sample_weight, check_consistent_length
+from sklearn.utils.validation import _check_sample_weight, check_consistent_length, check_is_fitted
 
+from fastsom.base import State
 from fastsom.limits import check_table_size
 from fastsom.rows import Metric, Rows, SparseRows, make_rows
 from fastsom.rows.layers import Layer, layers_of
@@ -19,7 +20,7 @@ from fastsom.rows.unit import prepare_nodes
 from fastsom.validation import check_codebook, check_grid, check_weights
 from fastsom.variants.balance import Stack
 from fastsom.variants.base import GridLike, Variant, end_sigma_at
-from fastsom.variants.relay import Relay, State
+from fastsom.variants.relay import Relay
 from fastsom.variants.targets import check_labels, check_outputs, number_labels
 
 _NODE_VOTE = 0.5  # of a row: enough to break a tie, and too little to overturn a majority
@@ -99,9 +100,8 @@ class _Supervised(Variant):
         if rows.has_gaps and relay is None:  # the labelled rows may all lack a feature
             both[:, weights @ ~np.isnan(both) == 0] = 0
         if not isinstance(som.init, str) and not isinstance(som.grid, str):
-            start = prepare_nodes(
-                check_codebook(som.init, check_grid(som.grid), "init", width), metric
-            )
+            start = check_codebook(som.init, check_grid(som.grid), "init", width)
+            start = prepare_nodes(start, metric)
             middle = np.average(Y, axis=0, weights=weights)
             som.set_params(init=np.hstack([start, np.tile(middle, (len(start), 1))]))
         columns = np.arange(rows.n_features)
@@ -113,10 +113,10 @@ class _Supervised(Variant):
         end_sigma_at(self._last_sigma, stack.plain_map(som), stack.scaled, weights)
         return stack.train(som, relay, describe)
 
-    def _answers(self, X: ArrayLike, name: str) -> np.ndarray:
-        """Look each row's winner up in a per-node attribute."""
-        winners = self.winners(X)
-        return np.concatenate([getattr(self, name), self._overall[None]])[winners]
+    def _answers(self, name: str) -> np.ndarray:
+        """Return a per-node attribute, and then the answer for a row without a winner."""
+        check_is_fitted(self)
+        return np.concatenate([getattr(self, name), self._overall[None]])
 
 
 def _split(state: State, metric: Metric, width: int) -> tuple[State, np.ndarray]:
@@ -206,7 +206,7 @@ class SOMClassifier(ClassifierMixin, _Supervised):
         ndarray, shape (n_samples, n_classes)
             A row that has no winner gets the shares of all training rows.
         """
-        return self._answers(X, "node_proba_")
+        return self._look_up(X, self._answers("node_proba_"))
 
     def predict(self, X: ArrayLike) -> np.ndarray:
         """Return each row's most likely class.
@@ -219,9 +219,8 @@ class SOMClassifier(ClassifierMixin, _Supervised):
         -------
         ndarray, shape (n_samples,)
         """
-        winners = self.winners(X)
-        best = np.append(vars(self)["node_proba_"].argmax(axis=1), self._overall.argmax())
-        return self.classes_[best[winners]]
+        best = self._answers("node_proba_").argmax(axis=1)
+        return self._look_up(X, self.classes_[best])
 
     def score(self, X: ArrayLike, y: Any = None, sample_weight: ArrayLike | None = None) -> float:
         """Return the accuracy on the labelled rows.
@@ -236,7 +235,8 @@ class SOMClassifier(ClassifierMixin, _Supervised):
         -------
         float
         """
-        predicted, (labels, is_known) = self.predict(X), check_labels(y, self.unlabeled)
+        predicted = np.asarray(self.predict(X))
+        labels, is_known = check_labels(y, self.unlabeled)
         check_consistent_length(predicted, is_known)
         weights = _check_sample_weight(sample_weight, predicted)[is_known]
         return float(np.average(predicted[is_known] == labels, weights=weights))
@@ -308,7 +308,7 @@ class SOMRegressor(MultiOutputMixin, RegressorMixin, _Supervised):
         ndarray, shape (n_samples,) or (n_samples, n_outputs)
             A row that has no winner gets the mean of all training rows.
         """
-        return self._answers(X, "node_targets_")
+        return self._look_up(X, self._answers("node_targets_"))
 
     def score(self, X: ArrayLike, y: Any = None, sample_weight: ArrayLike | None = None) -> float:
         """Return R² on the known targets, averaged over the outputs that have any.
@@ -323,7 +323,8 @@ class SOMRegressor(MultiOutputMixin, RegressorMixin, _Supervised):
         -------
         float
         """
-        predicted, given = (it.reshape(len(it), -1) for it in (self.predict(X), check_outputs(y)))
+        both = np.asarray(self.predict(X)), check_outputs(y)
+        predicted, given = (it.reshape(len(it), -1) for it in both)
         if given.shape != predicted.shape:
             raise ValueError(f"y must have shape {predicted.shape}, got {given.shape}.")
         weights = _check_sample_weight(sample_weight, predicted)

@@ -184,7 +184,7 @@ def test_degenerate_data(X, init, algorithm):
 
 
 @pytest.mark.parametrize("dtype", FLOATS)
-@pytest.mark.parametrize("metric", ["euclidean", "tanimoto"])
+@pytest.mark.parametrize("metric", ["euclidean", "tanimoto", "manhattan"])
 @pytest.mark.parametrize("name", HARD)
 def test_hard_data(name, metric, dtype):
     X, C = (part.astype(dtype) for part in hard_data(name, 50, 77, 9))
@@ -218,11 +218,12 @@ def test_stochastic_steps_take_the_exact_winner(name):
 
 
 @pytest.mark.parametrize("dtype", FLOATS)
-def test_cosine_ignores_lengths(dtype):
+@pytest.mark.parametrize(("metric", "n_zeros"), [("cosine", 0), ("correlation", 9)])
+def test_angles_ignore_lengths(metric, n_zeros, dtype):
     X, C = (part.astype(dtype) for part in hard_data("row-scales", 99, 77, 9))
-    X = with_holes(X, 0.7, 0)
-    distances, nodes = line_of(C, metric="cosine").kneighbors(sparse.csr_array(X), 3)
-    expected = naive.nearest(X, C, 3, "cosine")
+    X, C = (np.pad(part, [(0, 0), (0, n_zeros)]) for part in (with_holes(X, 0.7, 0), C))
+    distances, nodes = line_of(C, metric=metric).kneighbors(sparse.csr_array(X), 3)
+    expected = naive.nearest(X, C, 3, metric)
     assert_close(distances, expected[0], 20 * np.finfo(dtype).eps)
     assert_array_equal(nodes, expected[1])
 
@@ -234,6 +235,7 @@ def test_cosine_ignores_lengths(dtype):
         *({"init": init} for init in ("random_projection", "random", "sample")),
         {"metric": "cosine", "n_epochs": 4},
         {"metric": "tanimoto"},
+        {"metric": "manhattan"},
     ],
     ids=str,
 )
@@ -249,7 +251,7 @@ def test_never_made_dense(params):
 
 
 @pytest.mark.parametrize(
-    ("metric", "init"), [("manhattan", "pca"), ("correlation", "random"), ("seuclidean", "sample")]
+    ("metric", "init"), [("chebyshev", "pca"), ("correlation", "random"), ("seuclidean", "sample")]
 )
 def test_other_metrics_hold_one_dense_block_at_a_time(metric, init, monkeypatch):
     X = documents(40_000, 300)[0]
@@ -258,6 +260,12 @@ def test_other_metrics_hold_one_dense_block_at_a_time(metric, init, monkeypatch)
     monkeypatch.setattr("fastsom.rows.blocks._BLOCK_VALUES", 2**17)
     assert peak_memory(lambda: som.fit(X).transform(X)) < 8 * 40_000 * 300 / 2
     assert_close(som.codebook_, expected)
+
+
+@pytest.mark.parametrize("algorithm", ALGORITHMS)
+def test_thin_rows_under_correlation_give_the_map_of_dense_data(algorithm):
+    X, weights = sparse.hstack([holey(70, 11), np.zeros((70, 11))]), np.arange(70) % 3
+    assert_map_of_dense(X, weights=weights, algorithm=algorithm, metric="correlation")
 
 
 @pytest.mark.parametrize("algorithm", ALGORITHMS)

@@ -173,6 +173,11 @@ def test_a_column_that_is_not_numbers_is_refused_by_name(kind):
         SOM().fit(NOT_NUMBERS[kind])
 
 
+def test_every_column_that_is_not_numbers_is_named():
+    with pytest.raises(ValueError, match=r"Column 'odd'.*\['also', 'too'\]"):
+        SOM().fit(FRAME.assign(odd="a", also="b", too=DAY))
+
+
 @pytest.mark.parametrize(
     "values",
     [

@@ -138,6 +138,16 @@ def test_the_checkpoint_of_another_fit_is_refused_and_kept(path, data, params, m
     assert path.read_bytes() == before
 
 
+def test_one_changed_value_outside_the_sample_is_noticed(path):
+    rows, som = np.random.default_rng(0).random((50_000, 2)), SOM((2, 2), n_epochs=1)
+    som.fit(rows, checkpoint=path)
+    for row in 777, 778:
+        changed = rows.copy()
+        changed[row, 1] += 1e-3
+        with pytest.raises(ValueError, match="other data"):
+            som.fit(changed, checkpoint=path)
+
+
 def test_other_files_and_bad_paths_are_refused_before_any_epoch(path, epochs):
     make().save(path)
     with pytest.raises(ValueError, match="not a checkpoint"):

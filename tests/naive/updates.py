@@ -2,16 +2,14 @@
 
 import numpy as np
 
-from tests.naive.distances import ANGULAR, as_seen, unit, winners
+from tests.naive.distances import as_seen, winners
 
 
 def stochastic_epoch(X, C, h, alpha, weights, metric="euclidean"):
-    """Nodes keep unit length at each step. Gaps put them off centre, until the end."""
     for x, weight in zip(X, weights, strict=True):
         step = min(1, alpha * weight) * h[winners([x], C, metric)[0]]
-        C = C + step[:, None] * np.nan_to_num(x - C)
-        C = unit(C) if metric in ANGULAR else C
-    return as_seen(C, metric)
+        C = as_seen(C + step[:, None] * np.nan_to_num(x - C), metric)
+    return C
 
 
 def masses(X, C, h, weights, metric="euclidean"):

@@ -47,6 +47,13 @@ def test_sizes_at_which_a_search_prunes(name, path, metric):
     assert_exact_search(X, C, (2,), metric)
 
 
+@pytest.mark.parametrize("metric", ["euclidean", *EXACT])
+@pytest.mark.parametrize("name", HARD)
+def test_so_many_neighbors_that_all_nodes_are_sorted(name, metric):
+    X, C = (part.astype(np.float32) for part in hard_data(name, 30, 64, 7))
+    assert_exact_search(with_holes(X, 0.1), C, (40, 64), metric)
+
+
 @pytest.mark.parametrize("metric", EXACT)
 @pytest.mark.parametrize("scale", [1e-150, 1e-60, 1e60, 1e148])
 def test_scales_past_float32(scale, metric):
@@ -125,7 +132,9 @@ def test_tanimoto_between_zeros_is_zero():
         *((name, {}) for name in ("braycurtis", "canberra", "jensenshannon", "sqeuclidean")),
         ("minkowski", {"p": 3, "w": [1, 2, 0, 1, 5]}),
         ("seuclidean", {"V": np.arange(1.0, 6)}),
+        ("minkowski", {"w": [1, 2, 0, 1, 5]}),
         ("mahalanobis", {"VI": np.eye(5) + 0.5}),
+        ("mahalanobis", {"VI": np.eye(5) + np.eye(5, k=1)}),
         (lambda x, c: abs(x - c).sum() + 3 * np.maximum(x - c, 0).sum(), {}),
         (lambda x, c, power: (abs(x - c) ** power).sum(), {"power": 0.5}),
     ],
@@ -137,6 +146,23 @@ def test_scipy_names_and_functions(metric, params):
         distances, nodes = som.kneighbors(rows, 4)
         assert_array_equal(nodes, expected.argsort()[:, :4])
         assert_close(distances, np.sort(expected)[:, :4])
+
+
+@pytest.mark.parametrize("name", HARD)
+@pytest.mark.parametrize(
+    ("metric", "params"),
+    [("seuclidean", {"V": np.full(7, 0.3)}), ("mahalanobis", {"VI": np.eye(7) + 0.3})],
+)
+def test_scipy_decides_close_calls_of_metrics_that_are_euclidean_underneath(metric, params, name):
+    X, C = hard_data(name, *PATHS["exhaustive"])
+    expected = cdist(X, C, metric, **params).argsort(kind="stable")[:, :2]
+    assert_array_equal(line_of(C, metric=metric, metric_params=params).kneighbors(X)[1], expected)
+
+
+def test_a_scale_without_a_real_root_is_left_to_scipy():
+    params = {"VI": np.diag([1, 1, 1, 1, -1e-4])}
+    som = line_of(C, metric="mahalanobis", metric_params=params)
+    assert_close(-som.score_samples(X), cdist(X, C, "mahalanobis", **params).min(axis=1))
 
 
 @pytest.mark.parametrize("algorithm", ALGORITHMS)

@@ -59,6 +59,15 @@ def test_chunks_sorted_by_class_keep_the_earlier_classes(algorithm, size):
         assert som.quantization_error(rows) < 1.5 * whole.quantization_error(rows)
 
 
+@pytest.mark.parametrize("weight", [None, 2])
+def test_the_first_chunk_after_a_fit_gets_room_for_a_new_class(algorithm, weight):
+    som = new(algorithm).fit(SORTED[:4500], sample_weight=weight)
+    som.partial_fit(SORTED[4500:], sample_weight=weight)
+    whole = new(algorithm).fit(SORTED)
+    for rows in np.split(SORTED, 4):
+        assert som.quantization_error(rows) < 1.2 * whole.quantization_error(rows)
+
+
 @pytest.mark.parametrize("dtypes", [(np.float32, np.float64), (np.float64, np.float32)], ids=str)
 def test_the_first_call_fixes_grid_precision_and_metric(algorithm, dtypes):
     som = new(algorithm, "auto").partial_fit(X[:40].astype(dtypes[0]))
@@ -131,6 +140,10 @@ def test_a_version_1_file_goes_on(algorithm):
     before, n_epochs = som.quantization_error(table()), som.n_epochs_
     assert som.partial_fit(table()).n_epochs_ == n_epochs + 1
     assert som.quantization_error(table()) == pytest.approx(before, rel=0.1)
+
+
+def test_a_small_first_chunk_does_not_give_a_tiny_automatic_grid(algorithm):
+    assert 90 <= len(new(algorithm, "auto").partial_fit(X[:10]).grid_) <= 110
 
 
 def test_fit_starts_afresh(algorithm):

@@ -50,6 +50,20 @@ def test_the_unit_of_weights_does_not_matter_to_a_mean(factor, algorithm):
     assert_same_fit(*fits)
 
 
+@pytest.mark.parametrize("method", ["fit", "partial_fit"])
+@pytest.mark.parametrize("factor", [1e-6, 1e6])
+def test_the_unit_of_weights_does_not_matter_to_automatic_stochastic_steps(factor, method):
+    X, weights = normal(90, 3), np.linspace(1, 2, 90)
+    params = {"algorithm": "stochastic", "init": X[:20], "n_epochs": 3, "random_state": 0}
+    fits = (getattr(SOM((4, 5), **params), method)(X, None, weights * f) for f in (1, factor))
+    assert_close(*(som.codebook_ for som in fits), 1e-7)
+
+
+def test_large_weights_do_not_blow_up_the_automatic_grid():
+    som = SOM(n_epochs=0).fit(normal(100, 3), sample_weight=np.full(100, 1e6))
+    assert 180 <= len(som.grid_) <= 220
+
+
 def test_fit_predict_and_fit_transform_pass_the_weights_on():
     X, weights = normal(90, 3), np.arange(90) % 4
     som = SOM().fit(X, sample_weight=weights)

@@ -5,13 +5,13 @@ from scipy.cluster.hierarchy import fcluster, linkage
 from scipy.ndimage import label
 from scipy.spatial.distance import cdist
 from sklearn.cluster import DBSCAN, AgglomerativeClustering, KMeans
-from sklearn.datasets import load_wine, make_blobs
+from sklearn.datasets import load_breast_cancer, load_wine, make_blobs
 from sklearn.metrics import adjusted_rand_score, silhouette_score
 from sklearn.preprocessing import scale
 
 import fastsom
 from fastsom import SOM, Grid, SOMClustering
-from fastsom.variants.groups import silhouette
+from fastsom.variants.linkage import silhouette
 
 X, Y = make_blobs([900, 500, 300, 60, 25], 6, random_state=3)
 NOISE = np.random.default_rng(0).normal(size=(700, 5))
@@ -34,6 +34,20 @@ def test_outliers_among_few_rows_do_not_become_the_clusters():
     wine = load_wine()
     found = SOMClustering(n_clusters=3).fit_predict(scale(wine.data))
     assert adjusted_rand_score(wine.target, found) > 0.7
+
+
+def test_outliers_beside_overlapping_groups_do_not_become_the_clusters():
+    cancer, tailed = load_breast_cancer(), np.random.default_rng(0).standard_t(3, (3000, 5))
+    kinds = np.arange(3000) % 3
+    for rows, truth in (scale(cancer.data), cancer.target), (tailed + 6 * np.eye(5)[kinds], kinds):
+        found = SOMClustering(n_clusters=truth.max() + 1).fit_predict(rows)
+        assert adjusted_rand_score(truth, found) > 0.6
+    assert SOMClustering().fit(rows).n_clusters_ == 3
+
+
+def test_a_rare_group_that_lies_apart_is_a_cluster():
+    rows, truth = make_blobs([3000, 60], centers=[(0, 0), (9, 9)], random_state=0)
+    assert_array_equal(SOMClustering(n_clusters=2).fit_predict(rows), truth)
 
 
 @pytest.mark.parametrize("metric", ["euclidean", "cosine", "cityblock", "canberra"])

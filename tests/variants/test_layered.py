@@ -129,6 +129,15 @@ def test_imputes_a_layer_from_the_others(metric):
     assert np.abs(som.fit(rows).impute(rows) - full)[np.isnan(rows)].mean() < 4
 
 
+def test_imputes_a_frame_with_a_cosine_layer_as_it_does_an_array():
+    rows = np.where(np.eye(*X.shape), np.nan, X)
+    frame = pd.DataFrame(rows, columns=list("rstuvwxyz"))
+    params = {"layers": {"a": slice(4), "b": slice(4, None)}, "layer_metrics": {"b": "cosine"}}
+    filled = LayeredSOM((4, 5), **params).fit(frame).impute(frame)
+    assert list(filled) == list(frame)
+    assert_allclose(filled, LayeredSOM((4, 5), **params).fit(rows).impute(rows))
+
+
 def test_history_counts_a_missing_layer_by_its_weight_and_not_its_width():
     rows = np.hstack([X[:, :1], np.tile(X[:, 1:3], 50)])
     rows[::2, 1:] = np.nan
@@ -160,7 +169,7 @@ def test_a_function_as_metric(tmp_path):
         ({"layers": {}}, "Column 0 of X is listed 0 times"),
         ({"layers": {"a": range(10)}}, "'a' has the column 9, which X lacks"),
         ({"layers": {"a": ["x"]}}, "'a' has the column 'x', which X lacks"),
-        ({"layers": {"a": slice(9)}}, "'a' needs a list or range"),
+        ({"layers": {"a": 2.5}}, "'a' needs a list or range"),
         ({"layer_weights": {"d": 1}}, "names 'd'"),
         ({"layer_weights": {"a": 0}}, "must be above 0"),
         ({"layer_metrics": {"a": "nearest"}}, "'nearest'"),

@@ -4,6 +4,7 @@ import inspect
 import subprocess
 import sys
 
+import dask.array as da
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -12,6 +13,7 @@ from matplotlib import pyplot as plt
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from sklearn.base import clone
+from sklearn.callback import FitCallback
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import fastsom
@@ -120,6 +122,11 @@ def test_a_file_that_is_read_in_blocks(model, tmp_path, monkeypatch):
         assert_allclose(getattr(model, method)(file), getattr(plain, method)(gapped))
 
 
+def test_answers_on_dask_are_lazy(model):
+    answers = model.fit(X, Y).predict(da.from_array(X, chunks=50))
+    assert_array_equal(answers.compute(), model.predict(X))
+
+
 def test_float32_and_threads(model):
     single = X.astype(np.float32)
     one, two = (clone(model).set_params(n_jobs=n).fit(single, Y) for n in (1, 2))
@@ -160,7 +167,7 @@ def test_a_failed_fit_changes_nothing(model):
     assert_array_equal(model.predict(X), before)
 
 
-class Watcher:
+class Watcher(FitCallback):
     def __init__(self, last_epoch):
         self.last_epoch, self.events, self.answers = last_epoch, [], []
 
@@ -200,6 +207,6 @@ def test_plots(model):
     plt.close("all")
 
 
-def test_importing_fastsom_leaves_the_clusterers_out():
-    code = "import sys, fastsom; assert 'sklearn.cluster' not in sys.modules"
+def test_importing_fastsom_leaves_slow_parts_until_they_are_used():
+    code = "import sys, fastsom; assert 'sklearn.cluster' not in sys.modules; fastsom.embed.TSNE"
     subprocess.run([sys.executable, "-c", code], check=True)

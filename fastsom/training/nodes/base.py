@@ -5,10 +5,7 @@ from abc import ABC, abstractmethod
 import numpy as np
 
 from fastsom.rows import Rows
-from fastsom.rows.unit import prepare_nodes
-from fastsom.search.products import (
-    Columns,
-)
+from fastsom.search.products import Columns
 
 Winners = tuple[np.ndarray, np.ndarray]  # each row's node, and its squared distance
 
@@ -39,11 +36,6 @@ class Nodes(ABC):
     def winners(self, rows: np.ndarray | None = None) -> np.ndarray:
         """Return the rows' winners in the codebook at their own precision."""
         return self.rows.winners(self.values.astype(self.rows.dtype, copy=False), rows)
-
-    def recentre(self) -> None:
-        """Centre the nodes again where the metric asks for it: rows with gaps pull them off."""
-        if self.rows.has_gaps and self.rows.metric.is_centred:
-            self.values[:] = prepare_nodes(self.values, self.rows.metric)
 
     def split(self, totals: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Return views of the sums, and of their masses: one column, or one for each sum."""

@@ -65,11 +65,8 @@ class NodeColumns(Nodes):
         members = self.rows.membership(found.ravel(), weights, len(self.values))
         masses = members.sum(axis=0)
         occupied = np.flatnonzero(masses)
-        self._members, self._admitted, self.width = (
-            members[:, occupied] @ sparse.diags_array(1 / masses[occupied]),
-            occupied[:0],
-            len(occupied),
-        )
+        self._members = members[:, occupied] @ sparse.diags_array(1 / masses[occupied])
+        self._admitted, self.width = occupied[:0], len(occupied)
         totals = np.zeros((len(masses), len(occupied) + 1))
         totals[occupied, np.arange(len(occupied))], totals[:, -1] = masses[occupied], masses
         return totals, self.rows.total_error(distances, weights)
@@ -85,17 +82,10 @@ class NodeColumns(Nodes):
         self, totals: np.ndarray, keeps: np.ndarray, gains: np.ndarray, is_last: bool
     ) -> np.ndarray:
         """See `Nodes.blend`."""
-        rows, columns, admitted, n_sums = (
-            self.rows,
-            self.storage,
-            self._admitted,
-            self._members.shape[1],
-        )
-        (n_nodes, _), n_padded = totals.shape, columns.shape[1]
-        mixing, kept = (
-            np.zeros((n_padded, self.width), columns.dtype),
-            np.zeros(n_padded, columns.dtype),
-        )
+        rows, columns, admitted = self.rows, self.storage, self._admitted
+        n_nodes, n_padded, n_sums = len(totals), columns.shape[1], self._members.shape[1]
+        mixing = np.zeros((n_padded, self.width), columns.dtype)
+        kept = np.zeros(n_padded, columns.dtype)
         mixing[:n_nodes], kept[:n_nodes] = totals[:, : self.width] * gains, keeps.ravel()
         among_admitted = (mixing[admitted, n_sums:] + np.diag(kept[admitted])).T
         kept[admitted] = 1

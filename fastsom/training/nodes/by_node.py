@@ -39,7 +39,8 @@ class NodeRows(Nodes):
         rows, lengths = self.rows, np.ones(len(totals))
         task = partial(blend, self.values, totals, keeps, gains, rows.metric.is_unit, lengths)
         rows.workers.run(task, len(totals), 5 + totals.shape[1])
-        self.recentre()
+        if rows.has_gaps and rows.metric.is_centred:  # such rows pull the nodes off centre
+            self.values[:] = prepare_nodes(self.values, rows.metric)
         return lengths
 
     def shift(self) -> float:
