@@ -77,6 +77,21 @@ def tsne() -> Iterator[Row]:
         yield {"data": workload} | _cells(X, ours, theirs, 4) | {"≥ 97% as many": is_as_good}
 
 
+@section("t-SNE beside openTSNE", "openTSNE")
+def opentsne() -> Iterator[Row]:
+    """Each library's defaults with the cosine metric, on 20,000 rows.
+
+    openTSNE searches approximately, interpolates the pushes on a grid, and takes 750 steps to
+    fastsom's 1,000.
+    """
+    from openTSNE.sklearn import TSNE
+
+    X, options = load("fashion50")[:20_000], {"metric": "cosine", "random_state": 0, "n_jobs": -1}
+    ours, theirs = (_fit(method(**options), X) for method in (embed.TSNE, TSNE))
+    kept = {"kept": f"{_kept(X, ours):.3f} / {_kept(X, theirs):.3f}"}
+    yield {"data": "fashion50"} | speed_up(ours.timing, theirs.timing, "openTSNE", 2) | kept
+
+
 def _stress(X: Matrix, fit: Fit) -> float:
     Y = fit.timing.result.astype(np.float64)
 
