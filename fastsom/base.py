@@ -12,12 +12,12 @@ from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, Transfo
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_array, check_is_fitted
 
+from fastsom import readout
 from fastsom.grid import Grid
 from fastsom.impute import fill_gaps
 from fastsom.large import LargeRows, open_rows, open_weights
 from fastsom.large.rows import LazyLabels
 from fastsom.parallel import Workers
-from fastsom.readout import nearest_with_distances, place
 from fastsom.rows import Metric, Rows, make_rows
 from fastsom.rows.base import count_wins
 from fastsom.storage import SaveMixin
@@ -25,6 +25,21 @@ from fastsom.storage.maps import check_map
 from fastsom.validation import NO_USABLE_ROW, framed_like
 
 State = dict[str, Any]  # fitted attributes by name
+
+
+class FitPredictMixin:
+    """Gives `fit_predict` to a map whose `labels_` are nodes."""
+
+    def fit_predict(
+        self: Any, X: ArrayLike, y: Any = None, sample_weight: ArrayLike | None = None
+    ) -> np.ndarray:
+        """Train the map and return `labels_`. The parameters are those of `fit`.
+
+        Returns
+        -------
+        ndarray of int, shape (n_samples,)
+        """
+        return self.fit(X, y, sample_weight).labels_
 
 
 class FittedMap(ClassNamePrefixFeaturesOutMixin, TransformerMixin, SaveMixin, BaseEstimator):
@@ -76,7 +91,7 @@ class FittedMap(ClassNamePrefixFeaturesOutMixin, TransformerMixin, SaveMixin, Ba
             (x, y) in the units of ``grid_.positions``. NaN for a row that has no winner.
         """
         rows = self._rows(X)
-        task = partial(place, self._codebook_for(rows), self.grid_._topology)
+        task = partial(readout.place, self._codebook_for(rows), self.grid_._topology)
         return rows.per_row(task, (2,), rows.dtype)
 
     def kneighbors(self, X: ArrayLike, n_neighbors: int = 2) -> tuple[np.ndarray, np.ndarray]:
@@ -100,7 +115,9 @@ class FittedMap(ClassNamePrefixFeaturesOutMixin, TransformerMixin, SaveMixin, Ba
                 f"n_neighbors must be an integer from 1 to the map's {len(self.grid_)} nodes, "
                 f"got {n_neighbors!r}."
             )
-        task = partial(nearest_with_distances, self._codebook_for(rows), k := int(n_neighbors))
+        task = partial(
+            readout.nearest_with_distances, self._codebook_for(rows), k := int(n_neighbors)
+        )
         if rows.is_held:
             return task(rows)
         both = rows.per_row(lambda rows: np.stack(task(rows), axis=1), (2, k), np.float64)
@@ -147,7 +164,7 @@ class FittedMap(ClassNamePrefixFeaturesOutMixin, TransformerMixin, SaveMixin, Ba
             NaN for a row that has no winner.
         """
         rows = self._rows(X)
-        task = partial(nearest_with_distances, self._codebook_for(rows), 1)
+        task = partial(readout.nearest_with_distances, self._codebook_for(rows), 1)
         return rows.per_row(lambda rows: -task(rows)[0].ravel(), (), np.float64)
 
     def score(self, X: ArrayLike, y: Any = None, sample_weight: ArrayLike | None = None) -> float:
@@ -178,7 +195,7 @@ class FittedMap(ClassNamePrefixFeaturesOutMixin, TransformerMixin, SaveMixin, Ba
         float
         """
         rows = self._rows(X)
-        return _mean(partial(_errors, self.codebook_), rows, sample_weight)
+        return mean_over(partial(readout.errors, self.codebook_), rows, sample_weight)
 
     def topographic_error(self, X: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
         """Return the share of rows whose two nearest nodes do not touch.
@@ -196,7 +213,9 @@ class FittedMap(ClassNamePrefixFeaturesOutMixin, TransformerMixin, SaveMixin, Ba
             0 on a map of one node.
         """
         rows = self._rows(X)
-        return _mean(partial(_tears, self.codebook_, self.grid_), rows, sample_weight)
+        return mean_over(
+            partial(readout.tears, self.codebook_, self.grid_._topology), rows, sample_weight
+        )
 
     def hits(self, X: ArrayLike) -> np.ndarray:
         """Count the rows that each node wins.
@@ -296,8 +315,8 @@ class FittedMap(ClassNamePrefixFeaturesOutMixin, TransformerMixin, SaveMixin, Ba
         if len(errors := self.history_["quantization_error"]):
             return errors[-1]
         rows = self._rows(X)
-        task = partial(_errors, self.codebook_)
-        return _mean(task, rows, None) if rows.count(None) else 0.0
+        task = partial(readout.errors, self.codebook_)
+        return mean_over(task, rows, None) if rows.count(None) else 0.0
 
 
 def input_state(estimator: BaseEstimator) -> State:
@@ -306,7 +325,7 @@ def input_state(estimator: BaseEstimator) -> State:
     return {name: value for name, value in vars(estimator).items() if name in names}
 
 
-def _mean(measure: Callable[[Rows], np.ndarray], rows: Rows, sample_weight: Any) -> float:
+def mean_over(measure: Callable[[Rows], np.ndarray], rows: Rows, sample_weight: Any) -> float:
     """Return the weighted mean of a `measure` of each row."""
 
     def task(rows: Rows, weights: np.ndarray | None) -> np.ndarray:
@@ -320,18 +339,3 @@ def _mean(measure: Callable[[Rows], np.ndarray], rows: Rows, sample_weight: Any)
     if weight == 0:
         raise ValueError(NO_USABLE_ROW)
     return float(total / weight)
-
-
-def _errors(codebook: np.ndarray, rows: Rows) -> np.ndarray:
-    """Return each row's distance to its winner, or 0 if it has none."""
-    distances = rows.distances(codebook, rows.nearest(codebook, 1)).ravel()
-    distances[rows.blank] = 0
-    return distances
-
-
-def _tears(codebook: np.ndarray, grid: Grid, rows: Rows) -> np.ndarray:
-    """Return whether each row's two nearest nodes lie apart."""
-    if len(grid) == 1:
-        return np.zeros(len(rows), bool)
-    first, second = rows.nearest(codebook, 2).T
-    return ~grid._topology.touching[first, second]

@@ -7,10 +7,11 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from scipy import sparse
 
+from fastsom.kernels.every_node import padded
 from fastsom.kernels.jit import frozen
 from fastsom.kernels.pairs import count_nearer
 from fastsom.parallel import Workers, serial_blas
-from fastsom.rows import Metric, Rows, ScipyRows, make_rows
+from fastsom.rows import Metric, Rows, make_rows
 from fastsom.search.pairs import MeasureAll, SparsePairs, dense_measurer
 
 PRECOMPUTED = Metric("precomputed")
@@ -126,7 +127,7 @@ class Space:
                 squared[part] = np.take_along_axis(block, found[part], axis=1)
 
         self._in_blocks(pairs.measure_all if pairs else self._measurer(queries), len(found), select)
-        return Neighbors(self.report(squared), found)
+        return Neighbors(self.metric.report(squared), found)
 
     def in_blocks(self, queries: Any, task: BlockTask, pair_cost: float = 0) -> None:
         """Call `task` on threads, with slices of the queries and their squared distances.
@@ -134,12 +135,6 @@ class Space:
         `pair_cost` is the rough nanoseconds that it spends on a distance.
         """
         self._in_blocks(self._measurer(queries), queries.shape[0], task, pair_cost)
-
-    def report(self, squared: np.ndarray) -> np.ndarray:
-        """Turn squared distances into those that users see, in place."""
-        if self.metric.is_unit:
-            return np.divide(squared, 2, out=squared)
-        return np.sqrt(squared, out=squared)
 
     def ranks(self, rows: np.ndarray, targets: np.ndarray) -> np.ndarray:
         """Return the places of each of `rows`' `targets` among its neighbours, from 1."""
@@ -149,9 +144,8 @@ class Space:
             block[np.arange(len(block)), rows[part]] = -1
             count_nearer(block, frozen(targets[part]), out[part])
 
-        self.in_blocks(
-            self.values if len(rows) == len(self) else self.values[rows], task, targets.shape[1] / 8
-        )
+        queries = self.values if len(rows) == len(self) else self.values[rows]
+        self.in_blocks(queries, task, targets.shape[1] / 8)
         return out
 
     def _as_rows(self, queries: np.ndarray) -> Rows:
@@ -166,28 +160,26 @@ class Space:
             return SparsePairs(queries, self.values).measure_all
         if self.metric.is_unit or self.metric == _EUCLIDEAN:
             return dense_measurer(queries, self.values)
-        rows = self._as_rows(queries)
-        if isinstance(rows, ScipyRows):
-            return lambda first, out: np.square(
-                rows.between(queries[first : first + len(out)], self.values), out=out
-            )
-        measure, every = rows.measurer(self.values), np.arange(len(self), dtype=np.int32)
-        return lambda first, out: measure(first, np.tile(every, (len(out), 1)), out)
+        add = self._as_rows(queries).adder(self.values, np.ones(len(queries)))
+
+        def measure(first: int, out: np.ndarray) -> None:
+            squared = np.zeros((len(out), padded(len(self))))
+            add(frozen(np.arange(first, first + len(out), dtype=np.int32)), squared)
+            out[:] = squared[:, : len(self)]
+
+        return measure
 
     def _in_blocks(
         self, measure: MeasureAll, n_queries: int, task: BlockTask, pair_cost: float = 0
     ) -> None:
         size = int(np.clip(_BLOCK_VALUES // len(self), *_BLOCK_ROWS))
 
-        def run(start: int, stop: int) -> None:
-            room = np.empty((min(size, n_queries), len(self)))
-            for first in range(start * size, stop * size, size):
-                block = room[: n_queries - first]
-                measure(first, block)
-                task(slice(first, first + len(block)), block)
+        def run(part: slice) -> None:
+            measure(part.start, block := np.empty((part.stop - part.start, len(self))))
+            task(part, block)
 
         # A user's function may not be safe to call from several threads.
         workers = Workers(1) if callable(self.metric.name) else self.workers
         pair_cost += 5 + self.values.size / len(self) / 20 * (self.columns is None)
         with serial_blas():
-            workers.run(run, -(-n_queries // size), pair_cost * min(size, n_queries) * len(self))
+            workers.in_blocks(run, n_queries, size, pair_cost * len(self))

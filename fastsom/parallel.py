@@ -92,6 +92,17 @@ class Workers:
             return max(1, _process.n_cores + 1 + self._n_jobs)
         return min(self._n_jobs, _MAX_THREADS)
 
+    def in_blocks(
+        self, task: Callable[[slice], object], n_items: int, size: int, item_cost: float
+    ) -> None:
+        """Call `task` on each slice of `size` items, which does not depend on the thread count."""
+
+        def run(start: int, stop: int) -> None:
+            for first in range(start * size, stop * size, size):
+                task(slice(first, min(first + size, n_items)))
+
+        self.run(run, -(-n_items // size), min(size, n_items) * item_cost)
+
     def run(self, task: Callable[[int, int], object], n_items: int, item_cost: float) -> None:
         """Call ``task(start, stop)`` on slices that cover ``range(n_items)``.
 

@@ -3,8 +3,8 @@
 from typing import Any
 
 import numpy as np
-from scipy import linalg
-from scipy.sparse.linalg import LinearOperator
+from scipy import linalg, sparse
+from scipy.sparse.linalg import LinearOperator, aslinearoperator
 
 from fastsom.parallel import Workers
 
@@ -36,7 +36,19 @@ def principal_axes(centred: Any, n_axes: int, workers: Workers, n_rounds: int = 
         basis = _orthonormal(basis.astype(np.float64))
         covariance = basis.T @ _times_covariance(centred, basis, workers)
     axes = basis @ np.linalg.eigh(covariance.astype(np.float64))[1][:, ::-1][:, :n_axes]
-    return axes * np.sign(axes[np.abs(axes).argmax(axis=0), np.arange(axes.shape[1])])
+    return fix_signs(axes)
+
+
+def fix_signs(vectors: np.ndarray) -> np.ndarray:
+    """Return columns, each with its largest component positive."""
+    largest = vectors[np.abs(vectors).argmax(axis=0), np.arange(vectors.shape[1])]
+    return vectors * np.where(largest < 0, -1, 1)
+
+
+def less_mean(rows: sparse.csr_array, mean: np.ndarray) -> LinearOperator:
+    """Return sparse rows less their `mean`, without making them dense."""
+    means = aslinearoperator(np.ones((rows.shape[0], 1))) @ aslinearoperator(mean[None])
+    return aslinearoperator(rows.astype(np.float64, copy=False)) - means
 
 
 def _times_covariance(centred: Any, basis: np.ndarray, workers: Workers) -> np.ndarray:

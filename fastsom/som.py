@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 from sklearn.callback import CallbackSupportMixin, with_callbacks
 from sklearn.utils._param_validation import Interval, StrOptions
 
-from fastsom.base import FittedMap, State
+from fastsom.base import FitPredictMixin, FittedMap, State
 from fastsom.fitting import fit_all, fit_chunk, map_state, stream_of
 from fastsom.grid import NEIGHBORHOODS, Grid
 from fastsom.rows import Metric
@@ -25,7 +25,7 @@ _AUTO = StrOptions({"auto"})
 _SHARE = Interval(Real, 0, 1, closed="both")
 
 
-class SOM(CallbackSupportMixin, FittedMap):
+class SOM(CallbackSupportMixin, FitPredictMixin, FittedMap):
     """A self-organizing map: a grid of nodes that follows the data, near nodes being alike.
 
     Parameters
@@ -279,17 +279,6 @@ default="pca"
                 "Use leave_one_out='auto', or fit."
             )
         return self._adopt(fit_chunk(self, self._check_params(), X, sample_weight))
-
-    def fit_predict(
-        self, X: ArrayLike, y: Any = None, sample_weight: ArrayLike | None = None
-    ) -> np.ndarray:
-        """Train the map and return `labels_`. The parameters are those of `fit`.
-
-        Returns
-        -------
-        ndarray of int, shape (n_samples,)
-        """
-        return self.fit(X, y, sample_weight).labels_
 
     def _check_state(self) -> None:
         super()._check_state()

@@ -39,7 +39,8 @@ def check_rows(
         )
     options = {"accept_sparse": "csr", "dtype": _FLOATS, "order": "C", "ensure_all_finite": False}
     if type(X) is np.ndarray and X.dtype in _FLOATS:
-        X = validate_data(estimator, X, reset=reset, **options)
+        if reset or not _is_as_fitted(estimator, X):  # the full check takes longer than a few rows
+            X = validate_data(estimator, X, reset=reset, **options)
     elif narwhals.dependencies.is_into_dataframe(X):
         validate_data(estimator, X, reset=reset, skip_check_array=True)
         X = check_array(_frame_numbers(X), input_name="X", estimator=estimator, **options)
@@ -49,6 +50,11 @@ def check_rows(
     if sparse.issparse(X):
         return X, check_values(X, "Sparse X", workers, allow_nan=False)
     return X, check_values(X, "X", workers, allow_nan=True, first_row=first_row)
+
+
+def _is_as_fitted(estimator: BaseEstimator, X: np.ndarray) -> bool:
+    has_width = X.shape[1:] == (getattr(estimator, "n_features_in_", None),) and len(X) > 0
+    return has_width and X.flags.c_contiguous and not hasattr(estimator, "feature_names_in_")
 
 
 def _canonical(X: Any) -> sparse.csr_array:

@@ -9,6 +9,7 @@ from numba.core.codegen import get_host_cpu_features
 from scipy import sparse
 
 import fastsom
+from fastsom.search import tiled
 from tests import naive
 from tests.cases import (
     GRIDS,
@@ -34,13 +35,8 @@ def check_search(*all_sizes, names=("tight-clusters", "1e37-in-both", "integer-t
 def check_training():
     for case in GRIDS["rect"], GRIDS["hex-torus"]:
         X, C = np.split(normal(15 + len(case.grid), 3).astype(np.float32), [15])
-        arguments = (
-            X,
-            C.astype(float),
-            naive.pulls(case.geometry, "gaussian", 0.9),
-            0.3,
-            np.ones(15),
-        )
+        pulls = naive.pulls(case.geometry, "gaussian", 0.9)
+        arguments = X, C.astype(float), pulls, 0.3, np.ones(15)
         rules = {"cmeans": naive.cmeans_step, "stochastic": naive.stochastic_epoch}
         for algorithm, rule in rules.items():
             after = trained(X, C, case.grid, algorithm=algorithm, sigma=0.9, learning_rate=0.3)
@@ -54,16 +50,23 @@ def check_other_input(n_rows):
         assert_exact_search(with_holes(X, 0.3), C, (2,), metric)
 
 
+def check_coarse_scores(n_rows):
+    tiled.HAS_QUICK_PAIRS, tiled._ROWS_FOR_COARSE = True, 1
+    check_search((n_rows, 503, 9), names=["rows-midway"])
+
+
 def check_compiled():
     check_other_input(333)
     check_search((11, 50, 9), (333, 101, 7), (1031, 403, 2), (2051, 163, 101, low_rank))
     check_training()
+    check_coarse_scores(333)
 
 
 def check_interpreted():
     check_other_input(40)
     check_search((5, 20, 3), (170, 101, 2), (1025, 163, 2), names=["tight-clusters"])
     check_training()
+    check_coarse_scores(32)
 
 
 def check_without_cache():

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import sparse
 from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
-from sklearn.utils import Tags, assert_all_finite, gen_batches
+from sklearn.utils import Tags, assert_all_finite
 from sklearn.utils._param_validation import Interval
 from sklearn.utils.validation import check_is_fitted
 
@@ -193,17 +193,9 @@ def in_blocks(
     The slices do not depend on the thread count. `value_cost` is in rough nanoseconds.
     """
     n_rows, width = table_shape
-    parts = list(gen_batches(n_rows, max(1, _CACHED_VALUES // width)))
-    cost = value_cost * n_rows * width / len(parts)
-    workers.run(lambda start, stop: list(map(task, parts[start:stop])), len(parts), cost)
+    workers.in_blocks(task, n_rows, max(1, _CACHED_VALUES // width), value_cost * width)
 
 
 def power_of_two(size: float) -> float:
     """Return a unit a little above `size`, by which values can be divided without rounding."""
     return 2.0 ** int(np.frexp(size)[1])
-
-
-def fix_signs(vectors: np.ndarray) -> np.ndarray:
-    """Return columns, each with its largest component positive."""
-    largest = vectors[np.abs(vectors).argmax(axis=0), np.arange(vectors.shape[1])]
-    return vectors * np.where(largest < 0, -1, 1)

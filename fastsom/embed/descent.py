@@ -22,10 +22,8 @@ class Gradient:
     def __init__(
         self, probabilities: sparse.csr_array, n_axes: int, angle: float, workers: Workers
     ) -> None:
-        n_points, weights = (
-            probabilities.shape[0],
-            probabilities.data.astype(np.float32, copy=False),
-        )
+        n_points = probabilities.shape[0]
+        weights = probabilities.data.astype(np.float32, copy=False)
         offsets = np.pad(probabilities.indices.astype(np.int32, copy=False), (0, LANES))
         offsets *= n_axes
         self._graph = probabilities.indptr.astype(np.int64), offsets, np.pad(weights, (0, LANES))
@@ -72,10 +70,8 @@ class _Tree:
         n_axes, n_points = axes.shape
         if self._wasted_visits > _VISITS_PER_ORDER * n_points:
             order = _tree_order(np.ascontiguousarray(axes.T))
-            self._order, self._places = (
-                np.pad(order, (0, -n_points % LANES), "edge"),
-                order.argsort(),
-            )
+            self._order = np.pad(order, (0, -n_points % LANES), "edge")
+            self._places = order.argsort()
             self._least_visits, self._wasted_visits = np.inf, 0
         tree = tuple(axes.take(self._order, axis=1)), n_points, self._firsts, self._cells
         summarize(*tree)

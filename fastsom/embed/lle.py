@@ -11,9 +11,10 @@ from scipy.sparse import csgraph
 from sklearn.utils import check_random_state
 from sklearn.utils._param_validation import Interval
 
-from fastsom.embed.base import COUNT, NON_NEGATIVE, Embedding, fix_signs, in_blocks
+from fastsom.embed.base import COUNT, NON_NEGATIVE, Embedding, in_blocks
 from fastsom.embed.singular import least_singular_vectors
 from fastsom.neighbors import PRECOMPUTED, Neighbors, Space
+from fastsom.principal import fix_signs
 from fastsom.search.pairs import SparsePairs
 
 _DIRECT_ROWS = 200

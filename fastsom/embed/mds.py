@@ -164,7 +164,7 @@ def _place(landmarks: Space, layout: np.ndarray, queries: Any) -> tuple[np.ndarr
     points, sums = np.empty((queries.shape[0], len(anchors))), np.empty((queries.shape[0], 2))
 
     def task(part: slice, squared: np.ndarray) -> None:
-        wanted = landmarks.report(squared) / unit
+        wanted = landmarks.metric.report(squared) / unit
         starts, is_known = anchors.T[wanted.argmin(axis=1)], wanted.min(axis=1) == 0
         # So far out only the direction counts, and float32 squares stay finite.
         zoom = np.maximum(wanted.max(axis=1, keepdims=True) / _FAR, 1)

@@ -7,9 +7,10 @@ import numpy as np
 from scipy.sparse.linalg import LinearOperator, eigsh
 from sklearn.utils._param_validation import Interval, StrOptions
 
-from fastsom.embed.base import fix_signs, in_blocks, power_of_two
+from fastsom.embed.base import in_blocks, power_of_two
 from fastsom.neighbors import Space
 from fastsom.parallel import Workers
+from fastsom.principal import fix_signs
 
 MOST_EXACT_ROWS = 10_000  # 400 MB of float32 distances
 MOST_TABLE_ENTRIES = 2**31
@@ -39,7 +40,9 @@ def empty_table(n_rows: int, n_landmarks: int, dtype: Any) -> np.ndarray:
 def distance_table(space: Space, queries: Any, dtype: Any, unit: float = 1.0) -> np.ndarray:
     """Return the distances from `queries` to all rows, as multiples of `unit`."""
     table = empty_table(queries.shape[0], len(space), dtype)
-    space.in_blocks(queries, lambda at, block: np.divide(space.report(block), unit, out=table[at]))
+    space.in_blocks(
+        queries, lambda at, block: np.divide(space.metric.report(block), unit, out=table[at])
+    )
     return table
 
 
@@ -100,7 +103,7 @@ def classical_layout(space: Space, n_components: int, n_landmarks: int = 500) ->
     scaling = classical_scaling(table, n_components, space.workers)
 
     def task(part: slice, squared: np.ndarray) -> None:
-        out[part] = scaling.place(space.report(squared), Workers(1))
+        out[part] = scaling.place(space.metric.report(squared), Workers(1))
 
     landmarks.in_blocks(space.values, task)
     return out

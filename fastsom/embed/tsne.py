@@ -7,7 +7,6 @@ from typing import Any, ClassVar
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy import sparse
-from scipy.sparse.linalg import aslinearoperator
 from sklearn.utils import check_random_state
 from sklearn.utils._param_validation import Interval, StrOptions
 
@@ -16,7 +15,7 @@ from fastsom.embed.descent import Gradient, Momentum
 from fastsom.embed.scaling import classical_layout
 from fastsom.neighbors import PRECOMPUTED, Space
 from fastsom.parallel import Workers
-from fastsom.principal import principal_axes
+from fastsom.principal import less_mean, principal_axes
 
 _EARLY_STEPS = 250
 _STEPS_PER_CHECK = 50
@@ -208,8 +207,7 @@ def _principal_layout(space: Space, n_components: int) -> np.ndarray:
     values = space.values.astype(np.float64)
     if sparse.issparse(values):
         values /= abs(values).max() or 1
-        ones, mean = np.ones((len(space), 1)), values.mean(axis=0)[None]
-        centred = aslinearoperator(values) - aslinearoperator(ones) @ aslinearoperator(mean)
+        centred = less_mean(values, values.mean(axis=0))
     else:
         centred = values
         centred -= values[0].copy()  # equal rows give exact zeros

@@ -175,7 +175,10 @@ class Lattice(Topology):
             return Stencil(rows[counts], column_steps(halves[counts]), weights[counts])
 
         def product(rows: np.ndarray, halves: np.ndarray) -> list[Stencil]:
-            return [stencil(rows, 0 * rows), stencil(0 * halves, halves)]
+            """Go along the rows first, which leaves empty ones empty."""
+            along, across = stencil(0 * halves, halves), stencil(rows, 0 * rows)
+            # Odd half columns belong to odd row steps, so their parity is that of the other row.
+            return [along._replace(column_steps=along.column_steps[::-1].copy()), across]
 
         if not neighborhood.is_separable:
             rows, halves = self._pair_up(rows, halves)

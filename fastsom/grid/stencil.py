@@ -1,5 +1,6 @@
 """Spreading per-cell values over a lattice."""
 
+from collections.abc import Callable
 from functools import partial
 from typing import NamedTuple
 
@@ -7,6 +8,9 @@ import numpy as np
 
 from fastsom.kernels.lattice import STRIP, convolve
 from fastsom.parallel import Workers
+
+_MANY_VALUES = 2**20
+_BAND = 32  # columns of a table
 
 
 class Stencil(NamedTuple):
@@ -25,7 +29,35 @@ def column_steps(halves: np.ndarray) -> np.ndarray:
 def apply_chains(
     chains: list[list[Stencil]], values: np.ndarray, wraps: tuple[bool, bool], workers: Workers
 ) -> np.ndarray:
-    """Pass `values`, (rows, cols, width), through each chain of stencils and add the results."""
+    """Pass `values`, (rows, cols, width), through each chain of stencils and add the results.
+
+    A large table goes in bands of columns. Those stay in the cache, and may have few filled cells.
+    """
+    if values.size < _MANY_VALUES or values.shape[2] < 4 * _BAND:
+        return _apply(chains, values, wraps, workers, lambda cells: cells[:, :, -1] != 0)
+    out = np.empty_like(values)
+
+    def task(part: slice) -> None:
+        band = np.ascontiguousarray(values[:, :, part])
+        out[:, :, part] = _apply(chains, band, wraps, Workers(1), _whole_rows)
+
+    n_taps = sum(len(stencil.weights) for chain in chains for stencil in chain)
+    workers.in_blocks(task, values.shape[2], _BAND, values[:, :, 0].size * (4 + 0.1 * n_taps))
+    return out
+
+
+def _whole_rows(cells: np.ndarray) -> np.ndarray:
+    """Count all cells of a row as filled if any is."""
+    return np.broadcast_to(cells.any(axis=(1, 2))[:, None], cells.shape[:2])
+
+
+def _apply(
+    chains: list[list[Stencil]],
+    values: np.ndarray,
+    wraps: tuple[bool, bool],
+    workers: Workers,
+    find_filled: Callable[[np.ndarray], np.ndarray],
+) -> np.ndarray:
     n_rows, _, width = values.shape
     values = values.reshape(n_rows, -1)
     out, n_strips = np.empty_like(values), -(-values.shape[1] // STRIP)
@@ -35,12 +67,12 @@ def apply_chains(
         for stencil in chain:
             target = out if stencil is chain[-1] else np.empty_like(values)
             is_first = target is not out or chain is chains[0]
-            occupied = _extents(source[:, width - 1 :: width] != 0)
+            occupied = _extents(find_filled(source.reshape(n_rows, -1, width)))
             how = width, wraps, tuple(stencil), is_first
             task = partial(convolve, source, occupied, *how, target)
             workers.run(task, n_rows * n_strips, len(stencil.weights) * strip_cost)
             source = target
-    return out
+    return out.reshape(n_rows, -1, width)
 
 
 def _extents(is_filled: np.ndarray) -> np.ndarray:

@@ -87,8 +87,8 @@ def add_distances(
 
 
 @inner
-def _decay(t: Vector) -> Vector:
-    """Return exp(-t) to six digits, as the 256th power of a short series, and 0 from 80 on."""
+def decay(t: Vector) -> Vector:
+    """Return exp(-t) to within 1e-13, as the 256th power of a short series, and 0 from 80 on."""
     small, value = t * splat(-1 / 256), splat(1 / 5040)
     for coefficient in (1 / 720, 1 / 120, 1 / 24, 1 / 6, 1 / 2, 1.0, 1.0):
         value = fma(value, small, splat(coefficient))
@@ -121,7 +121,7 @@ def soft_means(
         for first in range(0, len(weights), LANES):
             distance = load(weights, first)
             excess = where_less(lowest, distance, distance - lowest, splat(0.0))
-            store(weights, first, _decay(excess * sharpness))
+            store(weights, first, decay(excess * sharpness))
         total = _dot(weights, columns[len(values)])
         for feature in range(len(values)):
             if np.isnan(values[feature]):

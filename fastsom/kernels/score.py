@@ -118,6 +118,19 @@ def _observed_norms(block: np.ndarray, tiles: np.ndarray, at: int) -> tuple:
 
 
 @inner
+def store_scores(six: tuple, scores: np.ndarray, slot: int) -> Vector:
+    """Write a tile's scores from `slot` on, and return each row's least."""
+    s0, s1, s2, s3, s4, s5 = six
+    store(scores, slot * LANES, s0)
+    store(scores, (slot + 1) * LANES, s1)
+    store(scores, (slot + 2) * LANES, s2)
+    store(scores, (slot + 3) * LANES, s3)
+    store(scores, (slot + 4) * LANES, s4)
+    store(scores, (slot + 5) * LANES, s5)
+    return minimum(minimum(minimum(s0, s1), minimum(s2, s3)), minimum(s4, s5))
+
+
+@inner
 def score_tile(
     block: np.ndarray,
     norms: Vector,
@@ -128,20 +141,13 @@ def score_tile(
     scores: np.ndarray,
     slot: int,
 ) -> Vector:
-    """Write a tile's scores from `slot` on, and return each row's least.
+    """Score a tile, and return `store_scores`.
 
     `needs_norms` says that the nodes' norms count, and that gaps make them differ from row to row.
     """
     at = tile * tiles.shape[1] * TILE
     if metric is None:
-        s0, s1, s2, s3, s4, s5 = _euclidean_scores(block, norms, tiles, at)
-        store(scores, slot * LANES, s0)
-        store(scores, (slot + 1) * LANES, s1)
-        store(scores, (slot + 2) * LANES, s2)
-        store(scores, (slot + 3) * LANES, s3)
-        store(scores, (slot + 4) * LANES, s4)
-        store(scores, (slot + 5) * LANES, s5)
-        return minimum(minimum(minimum(s0, s1), minimum(s2, s3)), minimum(s4, s5))
+        return store_scores(_euclidean_scores(block, norms, tiles, at), scores, slot)
     lowest = far = splat(np.float32(np.inf))
     for half in range(0, TILE, 3):
         three = _three_scores(block, tiles, at + half, metric)

@@ -7,6 +7,7 @@ rests too low. Every node that could win within these bounds goes to `rank_node`
 
 import numpy as np
 
+from fastsom.kernels.coarse import coarse_slack, round_block, score_coarsely
 from fastsom.kernels.distance import EUCLIDEAN, TANIMOTO, rank_node
 from fastsom.kernels.jit import ZERO, inner, kernel
 from fastsom.kernels.score import TILE, UNDERFLOW, is_complete, pack, score_tile
@@ -33,6 +34,7 @@ from fastsom.kernels.vector import (
 _TRUSTED = np.float32(1e28)
 _EVERY_NODE = np.float32(1e37)  # above all scores but the padding's, which are infinite
 _INFINITY = np.float32(np.inf)
+_BALL_COST = 40  # of testing the balls of a tile, in features scored
 _FEW_RANKS = 2  # nearest nodes that the scores alone may settle; their tallies stay exact
 
 
@@ -145,17 +147,16 @@ def search_blocks(
     near the row, and if like rows are together: a ball is skipped only if no row of the block needs
     it. A rough search stops at the least score.
     """
-    source, _, _, unit, slack = packing
+    source, _, _, unit, fine_slack = packing
     _, tolerance, distances = exact
-    tiles, tile_nodes, tile_rests = tiling
+    tiles, tile_nodes, tile_rests, _, node_steps = tiling
     _, _, children, radii = tree
-    members, starts, block, scores, kept, seeds, stack, stamps, bounds = scratch
+    members, starts, block, pairs, scores, kept, seeds, stack, stamps, bounds = scratch
     n_leaves, width, k = len(tile_nodes), source.shape[1], len(bounds)
-    margin = 2 * slack / (1 - slack)  # one score may be too low and another too high
     is_squared = metric is None or metric == EUCLIDEAN
     trusted = _TRUSTED if is_squared else np.float32(np.sqrt(_TRUSTED))
     half_trusted = trusted / np.float32(2)
-    growth, n_measured, credit = splat(np.float32(1 + 2 * margin)), 0, 0
+    n_measured = credit = coarse_credit = 0
 
     for first in range(0, len(rows), LANES):
         n_members = min(LANES, len(rows) - first)
@@ -175,6 +176,14 @@ def search_blocks(
             prefetch_row(source, rows[np.uintp(ahead)])
             prefetch(nearest, rows[np.uintp(ahead)] * nearest.shape[1])
 
+        # Most blocks get fine scores where coarse ones leave too many close calls.
+        is_coarse, steps, slack = False, norms, fine_slack
+        if metric is None and len(node_steps) > 0 and coarse_credit >= 0:
+            is_coarse, steps = True, round_block(block, norms, width, pairs)
+            slack += coarse_slack(width)
+        margin = 2 * slack / (1 - slack)  # one score may be too low and another too high
+        growth = splat(np.float32(1 + 2 * margin))
+
         # Where the tree costs more than it saves, most blocks go through the leaves instead.
         uses_tree = len(tiles) > n_leaves and credit >= 0
         n_seeds = n_leaves
@@ -185,14 +194,17 @@ def search_blocks(
         bound = splat(_INFINITY)
         for rank in range(k):
             store(bounds, rank * LANES, bound)
-        n_kept, n_scored = 0, 0
+        n_kept = n_scored = n_inner = 0
         for seed in range(n_seeds):
             stack[0], depth = seeds[seed] if uses_tree else seed, 1
             while depth:
                 depth -= 1
                 top, slot = stack[depth], n_kept * TILE
                 tile = np.uintp(top)
-                lowest = score_tile(block, norms, metric, needs_norms, tiles, top, scores, slot)
+                if metric is None and is_coarse:
+                    lowest = score_coarsely((pairs, norms, steps), tiling, top, scores, slot)
+                else:
+                    lowest = score_tile(block, norms, metric, needs_norms, tiles, top, scores, slot)
                 n_scored += 1
                 if tile < n_leaves:
                     excess = rests * splat(tile_rests[tile])
@@ -205,6 +217,7 @@ def search_blocks(
                     kept[np.uintp(n_kept)] = tile
                     n_kept += is_needed
                 else:
+                    n_inner += 1
                     reach = _widen(_widen(bound, sizes, margin, trusted), sizes, margin, trusted)
                     reach = sqrt(reach) if is_squared else reach
                     for place in range(TILE):
@@ -213,7 +226,10 @@ def search_blocks(
                         reaches = lanes_within(load(scores, (slot + place) * LANES), span)
                         stack[np.uintp(depth)] = child
                         depth += (reaches != 0) & (stamps[child] != first)
-        credit = min(credit + (n_leaves - n_scored if uses_tree else 1 + n_leaves // 128), n_leaves)
+        spared = n_leaves - n_scored - n_inner * _BALL_COST // (width + 8)
+        credit = min(credit + (spared if uses_tree else 1 + n_leaves // 128), n_leaves)
+        saved = 2 * width * (n_scored - 2)  # in rough cycles, as is the cost of a close call
+        coarse_credit = min(coarse_credit + (saved if is_coarse else saved // 16), 8 * saved)
 
         # A row is settled if each rank's limit lets in just one more node. The others measure their
         # shortlist, the likeliest node first, since each measured distance shortens the list.
@@ -240,11 +256,12 @@ def search_blocks(
             undecided &= undecided - 1
             prefetch_row(X, members[first_lane(undecided) if undecided else lane])
             x, ranked, row_limit = X[members[lane]], nearest[members[lane]], lane_of(limit, lane)
+            coarse_credit -= is_coarse * (100 + n_slots if k <= _FEW_RANKS else -k * (50 + width))
             at, resume, n_ranked = int(lane_of(best_slots, lane)), 0, ZERO
             while at < n_slots:
                 node = ZERO + tile_nodes[kept[at // TILE], at % TILE]
                 n_ranked = rank_node(x, exact, metric, node, ranked, n_ranked)
-                n_measured += 1
+                n_measured, coarse_credit = n_measured + 1, coarse_credit - is_coarse * (50 + width)
                 if n_ranked == k:
                     known = splat(np.float32(distances[k - 1] * tolerance * unit))
                     known = _widen(known, sizes, margin / 2, trusted)

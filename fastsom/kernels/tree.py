@@ -42,7 +42,7 @@ def split_keys(points: np.ndarray, order: np.ndarray, group_size: int, keys: np.
                     pole, length = order[at], gap
                 keys[at] = gap - keys[at] if sweep == 2 else gap
         for at in range(first, last):
-            keys[at] = first + keys[at] / (8.0 * length + 1e-300)
+            keys[at] = first + keys[at] / (8 * np.float64(length) + 1e-300)
 
 
 @kernel

@@ -1,6 +1,6 @@
 """SIMD primitives.
 
-A vector is `LANES` floats, which LLVM spreads over two or four of the CPU's registers. Each
+A vector is `LANES` numbers, which LLVM spreads over two or four of the CPU's registers. Each
 primitive's body is its NumPy twin, which runs when the JIT is off. Offsets count elements from
 the start of a C-ordered array, and are not checked.
 """
@@ -23,17 +23,23 @@ from fastsom.kernels.jit import Function, inner
 Vector: TypeAlias = np.ndarray
 
 
+_FEATURES = (get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES).split(
+    ","
+)
+
+
 def _count_lanes() -> int:
     """Return the widest vector of which six sums and their operands stay in registers."""
-    features = get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES
-    if "+avx512f" in features.split(","):
+    if "+avx512f" in _FEATURES:
         return 32
-    if "+avx" in features.split(",") or binding.get_process_triple().startswith(("aarch", "arm64")):
+    if "+avx" in _FEATURES or binding.get_process_triple().startswith(("aarch", "arm64")):
         return 16
     return 8
 
 
 LANES = _count_lanes()
+# Whether `add_pair_products` is quicker than two multiply-adds.
+HAS_QUICK_PAIRS = ("+avx512vnni" if LANES == 32 else "+avx2") in _FEATURES
 CACHE_LINE = 64
 _INT = ir.IntType(32)
 
@@ -142,11 +148,9 @@ def _emit_load_across(builder: Any, data: Any, starts: Any, offset: Any) -> Any:
         return _shuffle(builder, low, list(range(2 * low.type.count)), high)
 
     def weave(a: Any, b: Any, *picks: int) -> Any:
+        firsts = range(0, LANES, 4)
         return _shuffle(
-            builder,
-            a,
-            [at + pick % 4 + pick // 4 * LANES for at in range(0, LANES, 4) for pick in picks],
-            b,
+            builder, a, [at + it % 4 + it // 4 * LANES for at in firsts for it in picks], b
         )
 
     a, b, c, d = (join([load_quad(lane) for lane in range(first, LANES, 4)]) for first in range(4))
@@ -157,7 +161,23 @@ def _emit_load_across(builder: Any, data: Any, starts: Any, offset: Any) -> Any:
 
 def _emit_to_float32(builder: Any, vector: Any) -> Any:
     single = ir.VectorType(ir.FloatType(), LANES)
+    if vector.type.element == _INT:
+        return builder.sitofp(vector, single)
     return vector if vector.type == single else builder.fptrunc(vector, single)
+
+
+def _emit_to_pairs(builder: Any, *vectors: Any) -> Any:
+    words, to_whole = ir.VectorType(_INT, LANES), _lanewise("llvm.rint")
+    low, high = (builder.fptosi(to_whole(builder, vector), words) for vector in vectors)
+    return builder.or_(builder.and_(low, words(0xFFFF)), builder.shl(high, words(16)))
+
+
+def _emit_add_pair_products(builder: Any, a: Any, b: Any, total: Any) -> Any:
+    """Spell out what LLVM turns into one instruction, where the CPU has it."""
+    halves, wide = ir.VectorType(ir.IntType(16), 2 * LANES), ir.VectorType(_INT, 2 * LANES)
+    products = builder.mul(*(builder.sext(builder.bitcast(it, halves), wide) for it in (a, b)))
+    even, odd = (_shuffle(builder, products, list(range(at, 2 * LANES, 2))) for at in (0, 1))
+    return builder.add(total, builder.add(even, odd))
 
 
 def _emit_prefetch(builder: Any, data: Any, offset: Any) -> Any:
@@ -207,9 +227,22 @@ def to_float32(a: Vector) -> Vector:
     return a.astype(np.float32)
 
 
+@_primitive(lambda a, b: _VectorType(types.int32), _emit_to_pairs)
+def to_pairs(a: Vector, b: Vector) -> Vector:
+    """Round two vectors to int16, and join them lane by lane as int32."""
+    return np.rint(np.column_stack([a, b])).astype(np.int16).view(np.int32).ravel()
+
+
+@_primitive(lambda a, b, total: total, _emit_add_pair_products)
+def add_pair_products(a: Vector, b: Vector, total: Vector) -> Vector:
+    """Add to each lane of `total` the dot product of the pairs in `a` and `b`."""
+    products = a.view(np.int16).astype(np.int32) * b.view(np.int16)
+    return total + products[::2] + products[1::2]
+
+
 @_primitive(lambda value: _VectorType(value), _emit_splat)
 def splat(value: Any) -> Vector:
-    """Put a float into every lane."""
+    """Put a number into every lane."""
     return np.full(LANES, value)
 
 

@@ -10,7 +10,7 @@ from scipy import sparse
 from scipy.sparse import csgraph
 from sklearn.utils import gen_batches
 
-from fastsom.base import FittedMap, _mean
+from fastsom.base import FittedMap, mean_over
 from fastsom.grid import Grid, Neighborhood
 from fastsom.grid.neighborhood import Separation
 from fastsom.metrics.labels import classify
@@ -53,7 +53,7 @@ def distortion(
         raise ValueError(f"sigma must be a positive number, got {sigma!r}.")
     som, X = unwrap(som, X)
     table = _gaussian_table(som.grid_, float(sigma))
-    return _mean(partial(_distortions, som.codebook_, *table), som._rows(X), sample_weight)
+    return mean_over(partial(_distortions, som.codebook_, *table), som._rows(X), sample_weight)
 
 
 def _distortions(
@@ -205,10 +205,8 @@ def top_features(
     parts = list(gen_batches(len(codebook), max(1, _BLOCK_VALUES // len(mean))))
     spread = np.ones(len(mean))
     if standardize:
-        variance = sum(np.square(codebook[part] - mean).sum(axis=0) for part in parts) / len(
-            codebook
-        )
-        spread = np.sqrt(np.where(np.ptp(codebook, axis=0) > 0, variance, np.inf))
+        squares = sum(np.square(codebook[part] - mean).sum(axis=0) for part in parts)
+        spread = np.sqrt(np.where(np.ptp(codebook, axis=0) > 0, squares / len(codebook), np.inf))
     return np.vstack([_least_columns((mean - codebook[part]) / spread, count) for part in parts])
 
 

@@ -130,7 +130,7 @@ class Rows(ABC):
         out = np.full((len(self), len(codebook)), np.nan)
 
         def task(members: np.ndarray, squared: np.ndarray) -> None:
-            out[members] = self.report(squared[:, : len(codebook)])
+            out[members] = self.metric.report(squared[:, : len(codebook)])
 
         self.against_all(codebook, task, self.placeable)
         return out
@@ -206,16 +206,10 @@ class Rows(ABC):
 
         def task(part: slice) -> None:
             measure(part.start, nodes[part], out[part])
-            self.report(out[part])
+            self.metric.report(out[part])
 
         self.in_chunks(task, nodes.shape[1])
         return out
-
-    def report(self, squared: np.ndarray) -> np.ndarray:
-        """Turn squared distances into those that users see, in place."""
-        if self.metric.is_unit:
-            return np.divide(squared, 2, out=squared)
-        return np.sqrt(squared, out=squared)
 
     def in_chunks(
         self, task: Callable[[slice], object], n_pairs: int, n_rows: int | None = None
@@ -226,13 +220,7 @@ class Rows(ABC):
         """
         n_rows = len(self) if n_rows is None else n_rows
         row_cost = max(n_pairs, 1) * (10 + 0.15 * self._values_per_row)
-        size = max(1, int(_CHUNK_COST / row_cost))
-
-        def run(start: int, stop: int) -> None:
-            for first in range(start * size, stop * size, size):
-                task(slice(first, min(first + size, n_rows)))
-
-        self.workers.run(run, -(-n_rows // size), min(size, n_rows) * row_cost)
+        self.workers.in_blocks(task, n_rows, max(1, int(_CHUNK_COST / row_cost)), row_cost)
 
     @property
     def _values_per_row(self) -> float:
@@ -240,7 +228,8 @@ class Rows(ABC):
 
     def total_error(self, squared: np.ndarray, weights: np.ndarray | None) -> float:
         """Return the weighted sum of all rows' distances, from their squares."""
-        return float((self.report(squared.copy()) * (1 if weights is None else weights)).sum())
+        distances = self.metric.report(squared.copy())
+        return float((distances if weights is None else distances * weights).sum())
 
 
 def weighted(squared: np.ndarray, gains: np.ndarray) -> np.ndarray:

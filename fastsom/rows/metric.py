@@ -123,6 +123,10 @@ class Metric:
         code = _CODES[str(self.name)] if self.is_compiled else EUCLIDEAN
         return None if code == EUCLIDEAN and not has_gaps else code
 
+    def report(self, squared: np.ndarray) -> np.ndarray:
+        """Turn squared distances into those that users see, in place."""
+        return np.divide(squared, 2, out=squared) if self.is_unit else np.sqrt(squared, out=squared)
+
     def with_scale_of(self, X: np.ndarray, weights: np.ndarray | None) -> "Metric":
         """Return the metric with its `missing_param` estimated from complete, weighted rows."""
         weights = np.ones(len(X)) if weights is None else weights

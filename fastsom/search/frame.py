@@ -121,19 +121,15 @@ class Sketch:
         """Return rows or nodes as float32 points."""
         n_features, rank = self._axes.shape
         out = np.empty((len(rows), rank + 1), np.float32)
-        chunk_size = max(32, _CHUNK_VALUES // n_features)
 
-        def task(start: int, stop: int) -> None:
-            for first in range(start * chunk_size, stop * chunk_size, chunk_size):
-                chunk, squared = self._frame.points_and_norms(rows[first : first + chunk_size])
-                lead = chunk[:, :_SLAB] @ self._axes[:_SLAB]
-                for at in range(_SLAB, n_features, _SLAB):
-                    lead += chunk[:, at : at + _SLAB] @ self._axes[at : at + _SLAB]
-                led = np.einsum("ij,ij->i", lead, lead, dtype=np.float64)
-                rest = squared * (1 + self._padding) - led
-                out[first : first + chunk_size, :rank] = lead
-                out[first : first + chunk_size, rank] = np.sqrt(np.maximum(rest, 0))
+        def task(part: slice) -> None:
+            chunk, squared = self._frame.points_and_norms(rows[part])
+            lead = chunk[:, :_SLAB] @ self._axes[:_SLAB]
+            for at in range(_SLAB, n_features, _SLAB):
+                lead += chunk[:, at : at + _SLAB] @ self._axes[at : at + _SLAB]
+            rest = squared * (1 + self._padding) - np.einsum("ij,ij->i", lead, lead, dtype=float)
+            out[part, :rank], out[part, rank] = lead, np.sqrt(np.maximum(rest, 0))
 
-        n_chunks = -(-len(rows) // chunk_size)
-        self._workers.run(task, n_chunks, chunk_size * n_features * (0.5 + 0.03 * rank))
+        size = max(32, _CHUNK_VALUES // n_features)
+        self._workers.in_blocks(task, len(rows), size, n_features * (0.5 + 0.03 * rank))
         return out

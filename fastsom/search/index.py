@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from fastsom.kernels.coarse import round_tiles
 from fastsom.kernels.score import TILE
 from fastsom.kernels.tree import enclose_runs, fill_tiles, split_keys
 from fastsom.kernels.vector import LANES, aligned_empty
@@ -19,6 +20,8 @@ class Tiling(NamedTuple):
     tiles: np.ndarray
     tile_nodes: np.ndarray
     tile_rests: np.ndarray  # the longest rest of each leaf's sketches
+    pairs: np.ndarray = np.empty((0, 0, TILE), np.int32)  # these two are for coarse scores
+    steps: np.ndarray = np.empty((0, TILE), np.float32)
 
 
 class Tree(NamedTuple):
@@ -60,6 +63,14 @@ class Index:
         self.tiling = Tiling(tiles, tile_nodes, rests)
         self.tree = self._grow_tree(counts, workers) if has_tree else _NO_TREE
 
+    def allow_coarse_scores(self, workers: Workers) -> None:
+        """Add the tiles in the form of `fastsom.kernels.coarse`."""
+        tiles = self.tiling.tiles
+        coordinates = np.zeros((len(tiles), tiles.shape[1] // 2, TILE, 2), np.int16)
+        steps = np.empty((len(tiles), TILE), np.float32)
+        workers.run(partial(round_tiles, tiles, coordinates, steps), len(tiles), tiles[0].size)
+        self.tiling = self.tiling._replace(pairs=coordinates.view(np.int32)[..., 0], steps=steps)
+
     def _grow_tree(self, counts: list[int], workers: Workers) -> Tree:
         points, tiles = self.points, self.tiling.tiles
         self.ranks = np.zeros(len(points), np.uint32)
@@ -99,7 +110,9 @@ class Index:
         block, bounds, scores = floats[:width], floats[width : width + k], floats[width + k :]
         kept, seeds, stack = np.empty((3, n_tiles + TILE), np.uint32)
         members, stamps = np.empty(LANES, np.uint32), np.full(n_tiles, -1, np.int32)
-        return members, np.empty(LANES, np.intp), block, scores, kept, seeds, stack, stamps, bounds
+        starts = np.empty(LANES, np.intp)
+        pairs = aligned_empty((self.tiling.pairs.shape[1], LANES), np.int32)
+        return members, starts, block, pairs, scores, kept, seeds, stack, stamps, bounds
 
 
 def compact_order(points: np.ndarray, workers: Workers) -> np.ndarray:

@@ -45,11 +45,10 @@ def sum_over_features(
     """Add up what ``task(out, start, stop)`` adds to a (2, n_nodes) array, chunk by chunk."""
     parts = np.zeros((-(-n_features // FEATURE_CHUNK), 2, n_nodes))
 
-    def run(start: int, stop: int) -> None:
-        for at in range(start, stop):
-            task(parts[at], at * FEATURE_CHUNK, min((at + 1) * FEATURE_CHUNK, n_features))
+    def run(part: slice) -> None:
+        task(parts[part.start // FEATURE_CHUNK], part.start, part.stop)
 
-    workers.run(run, len(parts), min(n_features, FEATURE_CHUNK) * n_nodes)
+    workers.in_blocks(run, n_features, FEATURE_CHUNK, n_nodes)
     return parts.sum(axis=0)
 
 
@@ -141,16 +140,13 @@ class ProductSearch:
         X, codebook, workers = self._X, self._codebook, self._workers
         n_nodes, row_cost = len(codebook), len(self._csr[2]) / X.shape[0]
 
-        def multiply_dense(start: int, stop: int) -> None:
+        def multiply_dense(part: slice) -> None:
             with np.errstate(all="ignore"):  # the kernels do not trust what overflowed
-                for first in range(start * _DENSE_ROWS, stop * _DENSE_ROWS, _DENSE_ROWS):
-                    block = X[rows[first : first + _DENSE_ROWS]]
-                    np.matmul(block, codebook.T, out=products[first : first + len(block), :n_nodes])
+                np.matmul(X[rows[part]], codebook.T, out=products[part, :n_nodes])
 
         if not sparse.issparse(X):
             with serial_blas():
-                n_blocks = -(-len(rows) // _DENSE_ROWS)
-                workers.run(multiply_dense, n_blocks, _DENSE_ROWS * codebook.size / 40)
+                workers.in_blocks(multiply_dense, len(rows), _DENSE_ROWS, codebook.size / 40)
         elif self._columns is None and 4 * len(self._csr[2]) < X.shape[1]:
             products[:] = np.inf  # so few rows measure every node sooner than it is transposed
         else:

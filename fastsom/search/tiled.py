@@ -5,19 +5,21 @@ All paths give the same, exact result:
 - a few rows are measured against each node in turn;
 - a small map is scored in full, a block of rows at a time;
 - a larger one gets a tree of balls and the rows are sorted, so that a block skips most nodes;
-- wide, complete Euclidean rows are scored by sketches, while those leave few nodes to measure.
+- wide, complete Euclidean rows are scored by sketches, while those leave few nodes to measure;
+- other complete Euclidean rows get coarse scores, while those leave few close calls.
 """
 
 from functools import cached_property
 
 import numpy as np
 
+from fastsom.kernels.coarse import MOST_FEATURES
 from fastsom.kernels.distance import TANIMOTO, quick_tolerance, scan
 from fastsom.kernels.jit import frozen
 from fastsom.kernels.score import TILE
 from fastsom.kernels.search import search_blocks
 from fastsom.kernels.tree import sort_rows
-from fastsom.kernels.vector import LANES
+from fastsom.kernels.vector import HAS_QUICK_PAIRS, LANES
 from fastsom.parallel import Workers, serial_blas
 from fastsom.search.frame import Frame, Packing, Sketch, spaced_rows
 from fastsom.search.index import Index, compact_order
@@ -27,6 +29,8 @@ _FEW_PAIRS = 16_000
 _WIDEST_BLOCK = 2**18  # features; past this, float32 scores are too coarse to shortlist
 _NODES_FOR_TREE = 160
 _ROWS_FOR_TREE = 1024
+_FEATURES_FOR_COARSE = 8
+_ROWS_FOR_COARSE = 1024
 _NODES_PER_HINT = 3 * TILE
 _SPAN_ROWS = 2**15
 _PROBE_ROWS = 2 * LANES
@@ -111,7 +115,11 @@ class TiledSearch:
                     return self._sketch.packing, index
             is_hopeless = n_measured > n_nodes / 4
             self._rank, self._sketch = width if is_hopeless else 2 * self._rank + 1, None
-        return self._frame.packing, self._index(self._frame, len(rows))
+        index = self._index(self._frame, len(rows))
+        pays = _FEATURES_FOR_COARSE <= width <= MOST_FEATURES and len(rows) >= _ROWS_FOR_COARSE
+        if pays and HAS_QUICK_PAIRS and self._metric is None:
+            index.allow_coarse_scores(self._workers)
+        return self._frame.packing, index
 
     def _probe(self, sketch: Sketch, index: Index) -> float:
         """Return how many nodes a row must measure in full after this sketch, from a few rows."""
@@ -142,8 +150,10 @@ class TiledSearch:
             if not has_hints:
                 few = index.order[::_NODES_PER_HINT].copy()
                 has_tree = len(few) >= _NODES_FOR_TREE
-                coarse = Index(index.points, few, self._metric, False, has_tree, self._workers)
-                self._search_all(packing, coarse, rows, has_hints=False, is_rough=True)
+                rough = Index(index.points, few, self._metric, False, has_tree, self._workers)
+                if len(index.tiling.steps):
+                    rough.allow_coarse_scores(self._workers)
+                self._search_all(packing, rough, rows, has_hints=False, is_rough=True)
             rows = self._sorted_by_hint(rows, index.ranks)
 
         def task(start: int, stop: int) -> None:

@@ -8,7 +8,7 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse.linalg import aslinearoperator
 
-from fastsom.principal import principal_axes
+from fastsom.principal import less_mean, principal_axes
 from fastsom.rows import Rows
 from fastsom.rows.blocks import stack
 
@@ -101,9 +101,7 @@ class Summary:
         """The sample less its mean: a linear operator if it is sparse."""
         if not sparse.issparse(self.sample):
             return self.filled(self.sample) - self.mean
-        ones = aslinearoperator(np.ones((len(self._shares), 1)))
-        means = ones @ aslinearoperator(self.mean[None])
-        return aslinearoperator(self.sample.astype(np.float64)) - means
+        return less_mean(self.sample, self.mean)
 
     @cached_property
     def _shares(self) -> np.ndarray:

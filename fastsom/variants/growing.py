@@ -5,10 +5,9 @@ from numbers import Integral, Real
 from typing import Any, ClassVar
 
 import numpy as np
-from numpy.typing import ArrayLike
 from sklearn.utils._param_validation import Interval, StrOptions
 
-from fastsom.base import State
+from fastsom.base import FitPredictMixin, State
 from fastsom.grid import Grid
 from fastsom.limits import MAX_NODES, check_table_size
 from fastsom.parallel import serial_blas
@@ -26,7 +25,7 @@ _ROUND_EPOCHS = 3
 _ROUND_SIGMAS = (1.0, 0.4)
 
 
-class GrowingSOM(Variant):
+class GrowingSOM(FitPredictMixin, Variant):
     """A map that starts small, and adds nodes at its border where the error is high.
 
     Training goes in rounds. Each trains the map as `SOM` does, from where the last one left it.
@@ -82,12 +81,6 @@ class GrowingSOM(Variant):
         self.max_nodes = max_nodes
         self.error_threshold = error_threshold
         self.growth = growth
-
-    def fit_predict(
-        self, X: ArrayLike, y: Any = None, sample_weight: ArrayLike | None = None
-    ) -> np.ndarray:
-        """Train the map and return `labels_`. The parameters are those of `fit`."""
-        return self.fit(X, y, sample_weight).labels_
 
     def _learn(self, rows: Rows, y: Any, weights: np.ndarray | None, relay: Relay) -> State:
         som, past = self._som(), dict[str, np.ndarray]()

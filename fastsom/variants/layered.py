@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import sparse
 
-from fastsom.base import State
+from fastsom.base import FitPredictMixin, State
 from fastsom.large import loaded
 from fastsom.parallel import Workers
 from fastsom.rows import Metric, Rows, make_rows
@@ -21,7 +21,7 @@ from fastsom.variants.base import GridLike, Variant
 from fastsom.variants.relay import Relay
 
 
-class LayeredSOM(Variant):
+class LayeredSOM(FitPredictMixin, Variant):
     """A map of data in layers: named groups of columns, each with its own weight and metric.
 
     The squared distance is a weighted sum of the layers' squared distances. A row may lack any
@@ -87,12 +87,6 @@ class LayeredSOM(Variant):
         self.layer_weights = layer_weights
         self.layer_metrics = layer_metrics
         self.balance = balance
-
-    def fit_predict(
-        self, X: ArrayLike, y: Any = None, sample_weight: ArrayLike | None = None
-    ) -> np.ndarray:
-        """Train the map and return `labels_`. The parameters are those of `fit`."""
-        return self.fit(X, y, sample_weight).labels_
 
     def impute(self, X: ArrayLike) -> Any:
         """Return a copy of `X` with its missing values filled in, as `SOM.impute` does.

@@ -54,7 +54,7 @@ def test_other_metrics_are_scipys(metric, dtype):
     X = normal(60, 5).astype(dtype)
     space = space_of(X, metric)
     table = cdist(X, X, metric, **space.metric.params)
-    assert_allclose(space.report(all_squared(space, space.values)), table, atol=1e-5)
+    assert_allclose(space.metric.report(all_squared(space, space.values)), table, atol=1e-5)
     assert_array_equal(space.graph(4).rows, table.argsort()[:, 1:5])
     assert_allclose(space.graph(4).distances, np.sort(table)[:, 1:5], atol=1e-5)
 

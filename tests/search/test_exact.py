@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 
 from fastsom import SOM
+from fastsom.search import tiled
 from tests import naive
 from tests.cases import (
     ALGORITHMS,
@@ -37,6 +38,30 @@ PRECISIONS = {
 def test_hard_data(name, path, dtype):
     X, C = hard_data(name, *PATHS[path])
     assert_exact_search(X.astype(dtype), C.astype(dtype))
+
+
+@pytest.mark.parametrize("name", HARD)
+@pytest.mark.parametrize(
+    "sizes", [(32, 503, 9), (32, 503, 64), (1061, 229, 13, low_rank)], ids=["odd", "even", "pruned"]
+)
+def test_coarse_scores(sizes, name, monkeypatch):
+    """A search always scores its first block coarsely, which is most of so few rows."""
+    monkeypatch.setattr(tiled, "HAS_QUICK_PAIRS", True)
+    monkeypatch.setattr(tiled, "_ROWS_FOR_COARSE", 1)
+    assert_exact_search(*(part.astype(np.float32) for part in hard_data(name, *sizes)))
+
+
+def test_coarse_scores_where_all_rounding_goes_one_way(monkeypatch):
+    """Node 0 is the nearer, but rounding shortens it and lengthens node 1, in every feature."""
+    monkeypatch.setattr(tiled, "HAS_QUICK_PAIRS", True)
+    monkeypatch.setattr(tiled, "_ROWS_FOR_COARSE", 1)
+    nodes = np.pad([[100.49] * 99, [99.51] * 99], [(0, 0), (0, 1)])
+    nodes[:, -1] = np.sqrt(32_000**2 - (nodes**2).sum(axis=1))
+    C = np.vstack([nodes * [[1], [1 - 1e-4]], -np.ones((200, 100)) * 1e5])
+    x = np.append(np.full(99, 3000), 0)
+    X = np.array([x, 0 * x, -x] * 21)  # the search centres on the median
+    assert_array_equal(naive.winners(X[:1], C), 0)
+    assert_exact_search(X, C, (1,))
 
 
 @pytest.mark.parametrize("precision", ["float32-rows", "float32-nodes"])

@@ -113,6 +113,28 @@ def test_rule_on_a_larger_map(shape, sigma, algorithm):
     assert_close(trained(X, C, Grid(*shape), **params), expected)
 
 
+@pytest.mark.parametrize("name", ["rect", "hex-torus", "hex-cylinder", "holes"])
+@pytest.mark.parametrize("sigma", [0.3, 2.0])
+def test_wide_sums_are_spread_in_bands(sigma, name, monkeypatch):
+    monkeypatch.setattr("fastsom.grid.stencil._MANY_VALUES", 0)
+    case = GRIDS[name]
+    X, C = np.split(normal(4 + len(case.grid), 140), [4])
+    X[:3, :70] = 0
+    expected = naive.cmeans_step(X, C, naive.pulls(case.geometry, "gaussian", sigma), 1, np.ones(4))
+    assert_close(trained(X, C, case.grid, sigma=sigma), expected)
+
+
+@pytest.mark.parametrize("algorithm", ["cmeans", "stochastic"])
+@pytest.mark.parametrize("n_nodes", [200, 255, 300], ids=["tabled", "just-too-long", "walked"])
+def test_rule_on_a_long_graph(n_nodes, algorithm):
+    path, positions = np.eye(n_nodes, k=1, dtype=bool), normal(n_nodes, 2)
+    X, C = normal(30, 3), normal(n_nodes, 3, seed=1)
+    h = naive.pulls(naive.graph(path, positions), "gaussian", 100)
+    expected = naive.epoch(algorithm, X, C, h, 0.1, np.ones(len(X)))
+    params = {"algorithm": algorithm, "sigma": 100, "learning_rate": 0.1}
+    assert_close(trained(X, C, Grid.from_graph(path, positions), **params), expected)
+
+
 @pytest.mark.parametrize(("n_rows", "width", "side"), [(33_000, 2, 4), (1100, 120, 13)])
 def test_several_cmeans_epochs_on_larger_data(n_rows, width, side):
     X, start = low_rank(n_rows, width), low_rank(side**2, width, seed=5)
