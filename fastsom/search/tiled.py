@@ -33,6 +33,7 @@ _FEATURES_FOR_COARSE = 8
 _ROWS_FOR_COARSE = 1024
 _NODES_PER_HINT = 3 * TILE
 _SPAN_ROWS = 2**15
+_LONGEST_SPAN = 4e6  # rough nanoseconds; longer ones, searched whole, would leave threads idle
 _PROBE_ROWS = 2 * LANES
 
 
@@ -146,22 +147,38 @@ class TiledSearch:
     def _search_all(
         self, packing: Packing, index: Index, rows: np.ndarray, has_hints: bool, is_rough: bool
     ) -> None:
+        def search(rows: np.ndarray) -> None:
+            self._search(self._X, packing, index, is_rough, rows, self._found)
+
+        cost = 20 + 0.025 * (0.3 if index.has_tree else 1) * index.tiling.tiles.size
+        cost += 0 if is_rough else self._ranking_cost
         if index.has_tree:
             if not has_hints:
-                few = index.order[::_NODES_PER_HINT].copy()
-                has_tree = len(few) >= _NODES_FOR_TREE
-                rough = Index(index.points, few, self._metric, False, has_tree, self._workers)
-                if len(index.tiling.steps):
-                    rough.allow_coarse_scores(self._workers)
-                self._search_all(packing, rough, rows, has_hints=False, is_rough=True)
-            rows = self._sorted_by_hint(rows, index.ranks)
+                self._find_hints(packing, index, rows)
+            # Spans are sorted apart, each long enough to fill blocks with like rows.
+            n_spans = max(1, len(rows) // max(_SPAN_ROWS, 32 * len(index.ranks)))
+            count, size = self._workers.count, -(-len(rows) // n_spans)
+            if n_spans >= 3 * count and size * cost < _LONGEST_SPAN:  # no second pass is needed
+                size = -(-len(rows) // (n_spans - n_spans % count))
+                self._workers.in_blocks(
+                    lambda part: search(self._sorted(rows[part], index)), len(rows), size, cost
+                )
+                return
+            given, rows = rows, np.empty_like(rows)
 
-        def task(start: int, stop: int) -> None:
-            self._search(self._X, packing, index, is_rough, rows[start:stop], self._found)
+            def sort(part: slice) -> None:
+                rows[part] = self._sorted(given[part], index)
 
-        share = 0.3 if index.has_tree else 1
-        cost = 20 + 0.025 * share * index.tiling.tiles.size
-        self._workers.run(task, len(rows), cost + (0 if is_rough else self._ranking_cost))
+            self._workers.in_blocks(sort, len(rows), size, 4)
+        self._workers.run(lambda start, stop: search(rows[start:stop]), len(rows), cost)
+
+    def _find_hints(self, packing: Packing, index: Index, rows: np.ndarray) -> None:
+        few = index.order[::_NODES_PER_HINT].copy()
+        has_tree = len(few) >= _NODES_FOR_TREE
+        rough = Index(index.points, few, self._metric, False, has_tree, self._workers)
+        if len(index.tiling.steps):
+            rough.allow_coarse_scores(self._workers)
+        self._search_all(packing, rough, rows, has_hints=False, is_rough=True)
 
     def _search(
         self,
@@ -176,16 +193,8 @@ class TiledSearch:
         arrays = tuple(packing), tuple(index.tiling), tuple(index.tree), scratch
         return search_blocks(X, self._exact(), self._metric, *arrays, is_rough, rows, found)
 
-    def _sorted_by_hint(self, rows: np.ndarray, ranks: np.ndarray) -> np.ndarray:
-        """Sort spans of the rows apart, each long enough to fill blocks with like rows."""
-        n_spans = max(1, len(rows) // max(_SPAN_ROWS, 32 * len(ranks)))
-        ordered = np.empty_like(rows)
-
-        def task(start: int, stop: int) -> None:
-            for span in range(start, stop):
-                part = slice(span * len(rows) // n_spans, (span + 1) * len(rows) // n_spans)
-                counts = np.zeros(2 * len(ranks), np.uint32)
-                sort_rows(rows[part], self._found, ranks, counts, ordered[part])
-
-        self._workers.run(task, n_spans, 4 * len(rows) / n_spans)
+    def _sorted(self, rows: np.ndarray, index: Index) -> np.ndarray:
+        """Return `rows` in the order of their hints in the tree."""
+        counts, ordered = np.zeros(2 * len(index.ranks), np.uint32), np.empty_like(rows)
+        sort_rows(rows, self._found, index.ranks, counts, ordered)
         return ordered

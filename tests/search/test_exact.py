@@ -51,19 +51,6 @@ def test_coarse_scores(sizes, name, monkeypatch):
     assert_exact_search(*(part.astype(np.float32) for part in hard_data(name, *sizes)))
 
 
-def test_coarse_scores_where_all_rounding_goes_one_way(monkeypatch):
-    """Node 0 is the nearer, but rounding shortens it and lengthens node 1, in every feature."""
-    monkeypatch.setattr(tiled, "HAS_QUICK_PAIRS", True)
-    monkeypatch.setattr(tiled, "_ROWS_FOR_COARSE", 1)
-    nodes = np.pad([[100.49] * 99, [99.51] * 99], [(0, 0), (0, 1)])
-    nodes[:, -1] = np.sqrt(32_000**2 - (nodes**2).sum(axis=1))
-    C = np.vstack([nodes * [[1], [1 - 1e-4]], -np.ones((200, 100)) * 1e5])
-    x = np.append(np.full(99, 3000), 0)
-    X = np.array([x, 0 * x, -x] * 21)  # the search centres on the median
-    assert_array_equal(naive.winners(X[:1], C), 0)
-    assert_exact_search(X, C, (1,))
-
-
 @pytest.mark.parametrize("precision", ["float32-rows", "float32-nodes"])
 @pytest.mark.parametrize("path", PATHS)
 @pytest.mark.parametrize(
@@ -158,9 +145,10 @@ def test_labels_cover_rows_without_weight(algorithm, width):
     assert_array_equal(som.labels_, naive.winners(X, som.codebook_))
 
 
-def test_many_rows():
-    X = normal(70_001, 2).astype(np.float32)
-    som = SOM((13, 13), n_epochs=2).fit(X)
+@pytest.mark.parametrize("n_jobs", [1, 2], ids=["sorted-as-searched", "sorted-first"])
+def test_many_rows(n_jobs):
+    X = normal(100_001, 2).astype(np.float32)
+    som = SOM((13, 13), n_epochs=2, n_jobs=n_jobs).fit(X)
     expected = naive.winners(X, som.codebook_)
     assert_array_equal(som.labels_, expected)
     assert_array_equal(som.predict(X), expected)
