@@ -228,12 +228,7 @@ class FittedMap(ClassNamePrefixFeaturesOutMixin, TransformerMixin, SaveMixin, Ba
         -------
         ndarray of int, shape (n_nodes,)
         """
-        rows, codebook = self._rows(X), self.codebook_
-
-        def task(rows: Rows, _: Any) -> np.ndarray:
-            return count_wins(rows.winners(codebook), None, len(codebook))
-
-        return rows.fold(task, np.add, None)
+        return self._hits(X, None).astype(np.intp, copy=False)
 
     def u_matrix(self) -> np.ndarray:
         """Return each node's mean distance to the nodes of its first ring.
@@ -305,6 +300,16 @@ class FittedMap(ClassNamePrefixFeaturesOutMixin, TransformerMixin, SaveMixin, Ba
         if not hasattr(self, "codebook_"):  # far quicker than the full check
             check_is_fitted(self)
         return open_rows(self, X, self._fitted_metric, Workers(self.n_jobs), reset=False)
+
+    def _hits(self, X: ArrayLike, sample_weight: Any) -> np.ndarray:
+        """Return the weight that each node wins."""
+        rows, codebook = self._rows(X), self.codebook_
+
+        def task(rows: Rows, weights: np.ndarray | None) -> np.ndarray:
+            return count_wins(rows.winners(codebook), weights, len(codebook))
+
+        weights = None if sample_weight is None else open_weights(sample_weight, rows)
+        return rows.fold(task, np.add, weights)
 
     def _codebook_for(self, rows: Rows) -> np.ndarray:
         """Return the codebook, as a copy if the result may be lazy."""

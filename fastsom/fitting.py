@@ -165,8 +165,8 @@ def _labelled(job: _Job, history: History) -> State:
     else:
         labels = nodes.winners()
         hits = count_wins(labels, weights, len(job.grid))
-    name = "labels_" if isinstance(labels, np.ndarray) else LazyLabels.KEY
-    return {name: labels, "_stream": vars(Stream.after_fit(hits, rows.count(weights), history))}
+    stream = Stream.after_fit(hits, rows.count(weights), history)
+    return LazyLabels.state(labels) | {"_stream": vars(stream)}
 
 
 def _no_history() -> History:

@@ -48,7 +48,7 @@ def apply_chains(
 
 def _whole_rows(cells: np.ndarray) -> np.ndarray:
     """Count all cells of a row as filled if any is."""
-    return np.broadcast_to(cells.any(axis=(1, 2))[:, None], cells.shape[:2])
+    return np.broadcast_to(cells.any(axis=(1, 2), keepdims=True), cells.shape)[:, :, 0]
 
 
 def _apply(

@@ -82,6 +82,11 @@ class LazyLabels:
 
     KEY = "_lazy_labels"
 
+    @classmethod
+    def state(cls, labels: Any) -> dict[str, Any]:
+        """Return the attribute that holds `labels`, lazy or not."""
+        return {"labels_" if isinstance(labels, np.ndarray) else cls.KEY: labels}
+
     def __get__(self, som: Any, owner: type) -> Any:
         if som is None or self.KEY not in vars(som):
             raise AttributeError(f"{owner.__name__!r} object has no attribute 'labels_'")

@@ -165,6 +165,10 @@ class Rows(ABC):
         """Return the weight of all rows."""
         return float(self.count(None) if weights is None else weights.sum())
 
+    def n_samples(self, weights: np.ndarray | None) -> float:
+        """Return the data's size: weights above 1 are repeats, and those below make it no less."""
+        return max(self.total_weight(weights), self.count(weights))
+
     def at_shares(self, shares: np.ndarray, weights: np.ndarray | None) -> Any:
         """Take the rows at the given shares, from 0 up to 1, of the way through all weight."""
         if weights is not None:

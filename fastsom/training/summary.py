@@ -25,8 +25,7 @@ class Summary:
     def __init__(self, rows: Rows, weights: np.ndarray | None) -> None:
         self.rows, self.weights, self.n_features = rows, weights, rows.n_features
         self.n_active, self.total_weight = rows.count(weights), rows.total_weight(weights)
-        # Weights below 1 express importance, not repetition, and do not make the data smaller.
-        self.n_samples = max(self.total_weight, self.n_active)
+        self.n_samples = rows.n_samples(weights)
 
         size = int(np.clip(_SAMPLE_VALUES // self.n_features, *_SAMPLE_ROWS))
         self.sample_weights = None

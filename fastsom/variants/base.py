@@ -3,7 +3,7 @@
 import copy
 import inspect
 from abc import ABCMeta, abstractmethod
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, Self, cast
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -11,11 +11,11 @@ from sklearn.callback import CallbackSupportMixin, with_callbacks
 
 from fastsom.base import FittedMap, State, input_state
 from fastsom.grid import Grid
-from fastsom.large import loaded
+from fastsom.large import loaded, open_rows, open_weights
 from fastsom.parallel import Workers
-from fastsom.rows import Metric, Rows, make_rows
+from fastsom.rows import Metric, Rows
 from fastsom.som import SOM
-from fastsom.validation import check_grid, check_rows, check_weights
+from fastsom.validation import check_grid
 from fastsom.variants.relay import Relay
 
 GridLike = str | tuple[int, int] | Grid
@@ -36,6 +36,7 @@ class Variant(CallbackSupportMixin, FittedMap, metaclass=ABCMeta):
     """
 
     _parameter_constraints: ClassVar[dict[str, list]] = SOM._parameter_constraints
+    _trains_in_blocks: ClassVar[bool] = False
 
     def __init_subclass__(cls, **kwargs: Any) -> None:
         super().__init_subclass__(**kwargs)
@@ -65,7 +66,7 @@ class Variant(CallbackSupportMixin, FittedMap, metaclass=ABCMeta):
         Parameters
         ----------
         X : array-like or sparse matrix, shape (n_samples, n_features)
-            It is held in memory, even if it is a file or a Dask array.
+            `SOMClustering` reads a file or a Dask array as `SOM.fit` does. The others load it.
         y : array-like, shape (n_samples,) or (n_samples, n_outputs)
             The target of `SOMClassifier` and `SOMRegressor`. The others ignore it.
         sample_weight : array-like, shape (n_samples,), optional
@@ -77,9 +78,11 @@ class Variant(CallbackSupportMixin, FittedMap, metaclass=ABCMeta):
         """
         self._validate_params()
         draft, workers = copy.copy(self), Workers(self.n_jobs)
-        values, has_gaps = check_rows(draft, loaded(X), workers, reset=True)
-        rows = make_rows(values, Metric("euclidean"), workers, has_gaps)
-        weights = check_weights(sample_weight, rows)
+        data = X if self._trains_in_blocks else loaded(X)
+        rows = open_rows(draft, data, Metric("euclidean"), workers, reset=True)
+        weights = open_weights(sample_weight, rows)
+        if weights is None and not rows.is_held:  # they are as lazy as the rows
+            weights = cast(np.ndarray, sample_weight)
         inputs = input_state(draft)
 
         relay = Relay(self, inputs, X=X, y=y, metadata={"sample_weight": sample_weight})
@@ -137,16 +140,11 @@ def start_of(som: SOM, X: Any, weights: np.ndarray | None) -> SOM:
     return copy.copy(som).set_params(n_epochs=0, verbose=False).fit(X, sample_weight=weights)
 
 
-def count_rows(X: Any, weights: np.ndarray | None) -> float:
-    """Return the number of rows, with a weight above 1 counting as repeats."""
-    return X.shape[0] if weights is None else float(max(weights.sum(), np.count_nonzero(weights)))
-
-
-def end_sigma_at(last: float, som: SOM, X: Any, weights: np.ndarray | None) -> None:
+def end_sigma_at(last: float, som: SOM, X: Any, weights: Any, n_rows: float) -> None:
     """Let an automatic sigma fall from half the side to `last`, or stay wider if rows are few."""
     if has_auto_sigma(som):
         is_auto = isinstance(som.grid, str)
         grid = start_of(som, X, weights).grid_ if is_auto else check_grid(som.grid)
-        rows_per_node, wide = count_rows(X, weights) / len(grid), max(last, _SIGMA_FOR_FEW_ROWS)
+        rows_per_node, wide = n_rows / len(grid), max(last, _SIGMA_FOR_FEW_ROWS)
         last = float(np.interp(rows_per_node, _FEW_ROWS_PER_NODE, (wide, last)))
         som.set_params(grid=grid, sigma=(max(grid._topology.side / 2, last), last))

@@ -10,11 +10,12 @@ from sklearn.utils._param_validation import HasMethods, Interval, StrOptions
 from sklearn.utils.validation import check_is_fitted
 
 from fastsom.base import State
+from fastsom.fitting import stream_of
+from fastsom.large.rows import LazyLabels
 from fastsom.rows import Rows
-from fastsom.rows.base import count_wins
 from fastsom.som import SOM
 from fastsom.validation import check_grid
-from fastsom.variants.base import GridLike, Variant, count_rows, end_sigma_at, state_of
+from fastsom.variants.base import GridLike, Variant, end_sigma_at, state_of
 from fastsom.variants.groups import group_nodes
 from fastsom.variants.linkage import check_linkage_size
 from fastsom.variants.relay import Relay
@@ -52,7 +53,7 @@ class SOMClustering(ClusterMixin, Variant):
     ----------
     labels_ : ndarray of int, shape (n_samples,)
         The cluster of each training row, with 0 the largest. -1 for a row without a winner, and
-        for what the `clusterer` calls noise.
+        for what the `clusterer` calls noise. After a fit on Dask it is lazy, as for `SOM`.
     node_labels_ : ndarray of int, shape (n_nodes,)
         The cluster of each node.
     n_clusters_ : int
@@ -72,6 +73,7 @@ class SOMClustering(ClusterMixin, Variant):
         "clusterer": [HasMethods(["fit_predict", "get_params"]), None],
         "along_grid": ["boolean"],
     }
+    _trains_in_blocks = True
     node_labels_: np.ndarray
 
     def __init__(
@@ -104,19 +106,26 @@ class SOMClustering(ClusterMixin, Variant):
         return self._look_up(X, np.append(self.node_labels_, -1))
 
     def _learn(self, rows: Rows, y: Any, weights: np.ndarray | None, relay: Relay) -> State:
-        som, X = self._som(), rows.values
+        som, X, n_rows = self._som(), rows.values, rows.n_samples(weights)
         count = None if isinstance(self.n_clusters, str) else int(self.n_clusters)
         clusterer = self._checked_clusterer(count)
-        end_sigma_at(_LAST_SIGMA, som, X, weights)
+        end_sigma_at(_LAST_SIGMA, som, X, weights, n_rows)
         if not isinstance(som.grid, str):
-            self._fit_to_grid(som, len(check_grid(som.grid)), count_rows(X, weights), count)
+            self._fit_to_grid(som, len(check_grid(som.grid)), n_rows, count)
 
         def describe(som: SOM) -> State:
-            winners = som.labels_ if hasattr(som, "labels_") else som.predict(X)
-            hits = count_wins(winners, weights, len(som.grid_))
+            if hasattr(som, "labels_"):
+                winners, hits = som.labels_, stream_of(som).hits
+            else:  # a callback asks
+                winners, hits = som.predict(X), som._hits(X, weights)
             groups = group_nodes(som, hits, count, clusterer, self.along_grid)
+            look_up = np.append(groups, -1).take
+            if isinstance(winners, np.ndarray):
+                labels = look_up(winners)
+            else:
+                labels = winners.map_blocks(look_up, dtype=groups.dtype)
             found = {"node_labels_": groups, "n_clusters_": int(groups.max()) + 1}
-            return state_of(som) | found | {"labels_": np.append(groups, -1)[winners]}
+            return state_of(som) | found | LazyLabels.state(labels)
 
         return relay.fit(som, X, weights, describe)
 

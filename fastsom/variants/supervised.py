@@ -110,7 +110,8 @@ class _Supervised(Variant):
             "y": Layer(columns[width:], rows.metric, float(self.target_weight)),
         }
         stack = Stack(rows, weights, layers, balance=True)
-        end_sigma_at(self._last_sigma, stack.plain_map(som), stack.scaled, weights)
+        plain, n_rows = stack.plain_map(som), rows.n_samples(weights)
+        end_sigma_at(self._last_sigma, plain, stack.scaled, weights, n_rows)
         return stack.train(som, relay, describe)
 
     def _answers(self, name: str) -> np.ndarray:

@@ -49,7 +49,9 @@ def fit(X, weights=None, **params):
 def test_fit_and_lookups_equal_those_in_memory(store, kind, X):
     large = store(X, kind)
     assert is_large(large)
-    assert_same_map(som := fit(large, grid="auto"), fit(X, grid="auto"))
+    # A narrower end leaves nodes that are equal but for rounding, and either may win.
+    params = {"grid": "auto", "sigma": (10, 1)}
+    assert_same_map(som := fit(large, **params), fit(X, **params))
     assert_same_lookups(som, large, X, weights_for(X))
 
 

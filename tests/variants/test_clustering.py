@@ -1,3 +1,4 @@
+import dask.array as da
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
@@ -78,6 +79,21 @@ def test_along_the_grid_each_cluster_is_one_region(clusterer, n_rows):
         return sum(label(cells == group, np.ones((3, 3)))[1] for group in range(6))
 
     assert count_regions(True) == 6 < count_regions(False)
+
+
+@pytest.mark.parametrize("form", ["file", "dask"])
+@pytest.mark.parametrize("weights", [None, np.arange(len(X)) % 3], ids=["plain", "weighted"])
+def test_large_data_is_never_loaded(form, weights, tmp_path, monkeypatch):
+    expected = SOMClustering(n_clusters=5).fit(X, sample_weight=weights)
+    monkeypatch.setattr("fastsom.large.files.BLOCK_VALUES", 4000)
+    monkeypatch.setattr("fastsom.variants.base.loaded", None)
+    np.save(tmp_path / "X.npy", X)
+    rows = np.load(tmp_path / "X.npy", mmap_mode="r") if form == "file" else da.from_array(X, 700)
+    model = SOMClustering(n_clusters=5).fit(rows, sample_weight=weights)
+    assert_array_equal(model.labels_, expected.labels_)
+    assert_array_equal(model.node_labels_, expected.node_labels_)
+    model.save(tmp_path / "map.som")
+    assert_array_equal(fastsom.load(tmp_path / "map.som").predict(X), expected.labels_)
 
 
 def test_along_a_graph():
