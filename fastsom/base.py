@@ -247,8 +247,9 @@ class FittedMap(ClassNamePrefixFeaturesOutMixin, TransformerMixin, SaveMixin, Ba
     def impute(self, X: ArrayLike) -> Any:
         """Return a copy of `X` with its missing values filled in from the map.
 
-        A row takes the mean of all nodes, weighted by ``exp(-(distance / e)**2 / 1.5)``, where e is
-        the last epoch's quantization error. A row with nothing observed takes their plain mean.
+        A row takes the mean of all nodes, weighted by ``exp(-(distance / e)**2 * sqrt(d) / 3.5)``
+        for d features, where e is the least quantization error of the last epochs. A row with
+        nothing observed takes their plain mean.
         Under cosine and correlation, the mean is scaled to the row's observed values.
 
         Parameters
@@ -316,9 +317,9 @@ class FittedMap(ClassNamePrefixFeaturesOutMixin, TransformerMixin, SaveMixin, Ba
         return self.codebook_ if rows.is_held else self.codebook_.copy()
 
     def _typical_error(self, X: ArrayLike) -> float:
-        """Return the last epoch's quantization error, or for a map not trained here that of `X`."""
+        """Return the error at which training ended, or for a map not trained here that of `X`."""
         if len(errors := self.history_["quantization_error"]):
-            return errors[-1]
+            return errors[-8:].min()  # the last may be that of a few odd rows
         rows = self._rows(X)
         task = partial(readout.errors, self.codebook_)
         return mean_over(task, rows, None) if rows.count(None) else 0.0

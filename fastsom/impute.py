@@ -10,7 +10,9 @@ from fastsom.rows import Metric, Rows, make_rows
 from fastsom.rows.unit import unit_rows
 
 _FAINT = 0.1  # of a unit shape's length; less of it in sight says too little of the scale
-_SOFTNESS = 1.5  # in squared typical errors; it does best on hidden measurements
+# In squared typical errors over the root of the width, which is about how far chance moves a
+# squared distance.
+_SOFTNESS = 3.5
 
 
 def fill_gaps(codebook: np.ndarray, metric: Metric, error: float, plain: Rows) -> Any:
@@ -18,7 +20,7 @@ def fill_gaps(codebook: np.ndarray, metric: Metric, error: float, plain: Rows) -
     out, workers = plain.values.copy(), plain.workers
     if not plain.has_gaps:
         return out
-    softness = _SOFTNESS * (2 * error if metric.is_unit else error**2)
+    softness = _SOFTNESS * (2 * error if metric.is_unit else error**2) / codebook.shape[1] ** 0.5
     incomplete = np.flatnonzero(np.isnan(out).any(axis=1))
     given = out[incomplete]
     estimates = np.full_like(given, np.nan) if metric.is_unit else given.copy()

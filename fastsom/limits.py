@@ -6,6 +6,7 @@ MAX_NODES = 2**22  # the search counts nodes in float32
 MAX_TABLE_ENTRIES = 2**31  # of a codebook or a neighbour table
 MAX_ROWS = 2**31 - 1
 MAX_MAGNITUDE = 1e150  # squares of differences stay finite in float64
+MAX_SQUARED_MAGNITUDE = 1e70  # likewise, where the distance is a square itself
 
 
 def largest_value(dtype: np.dtype) -> float:

@@ -28,7 +28,7 @@ class Checkpoint:
         self._origin: dict[str, Any] = {
             "sizes": [data.n_active, data.n_features, data.rows.dtype.name],
             "statistics": np.append(data.mean, [data.spread, data.total_weight]),
-            "means": data.mean_of_all(),
+            "means": data.means_of_all(),
             "schedules": np.array([run.plan.sigmas, run.plan.rates]),
             "rng": rng.bit_generator.state,
         }
@@ -59,16 +59,20 @@ class Checkpoint:
         ours, theirs = self._origin, saved.checkpoint_["origin"]
         # The same rows in other blocks, or on another machine, may differ by rounding.
         slack = 1e-9 * (np.abs(ours["statistics"]) + ours["statistics"][-2])
+        means = ours["means"], theirs.get("means", ours["means"])
         if not (
             ours["sizes"] == theirs["sizes"]
-            and saved.grid_ == self._run.plan.grid
             and (abs(ours["statistics"] - theirs["statistics"]) <= slack).all()
-            and (abs(ours["means"] - theirs.get("means", ours["means"])) <= 1e-3 * slack[:-2]).all()
+            and (abs(means[0] - means[1]) <= 1e-11 * means[0][1]).all()
         ):
             return "is the checkpoint of a fit on other data or weights"
+        if saved.grid_ != self._run.plan.grid:
+            return f"is the checkpoint of a fit with another grid, {saved.grid_}"
         schedules = ours["schedules"], theirs["schedules"]
         if schedules[0].shape != schedules[1].shape or not np.allclose(*schedules, 1e-9, 0):
-            return "is the checkpoint of a fit with another sigma or learning_rate"
+            return (
+                "is the checkpoint of a fit with another sigma or learning_rate"
+            )
         return None
 
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from fastsom.limits import MAX_MAGNITUDE
+from fastsom.limits import MAX_MAGNITUDE, MAX_SQUARED_MAGNITUDE
 from fastsom.parallel import Workers, serial_blas
 from fastsom.rows.base import Measure
 from fastsom.rows.dense import DenseRows
@@ -25,6 +25,11 @@ class WhitenedRows(ScipyRows):
         is_repeated: bool = False,
     ) -> None:
         super().__init__(X, metric, workers, has_gaps)
+        if metric.name == "sqeuclidean" and float(max(X.max(), -X.min())) > MAX_SQUARED_MAGNITUDE:
+            raise ValueError(
+                f"X has values past the limit of {MAX_SQUARED_MAGNITUDE:g} for 'sqeuclidean'. "
+                "Rescale the data, or use 'euclidean', which has the same winners."
+            )
         self._is_repeated = is_repeated
         self._mapped_for: Metric | None = None  # a fit sets the metric's scale later
 
@@ -50,8 +55,7 @@ class WhitenedRows(ScipyRows):
         def measure(first: int, nodes: np.ndarray, out: np.ndarray) -> None:
             euclidean(first, nodes, out)
             if self.metric.name == "sqeuclidean":
-                with np.errstate(over="ignore"):
-                    out *= out
+                out *= out
 
         return measure
 

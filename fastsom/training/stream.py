@@ -20,6 +20,7 @@ from fastsom.training.plan import stream_plan
 from fastsom.training.regroup import regrouped_hits
 
 _ROWS_PER_NODE = 12  # over which an automatic schedule runs
+_TELLING_ROWS_PER_NODE = 8
 _N_STEPS = 30  # of an automatic schedule
 _LEFT_AFTER_SCHEDULE = 0.003  # of the weight won at its start
 _NOVEL_ERROR = 1.15  # a chunk whose error is this many times the last one's is unlike it
@@ -39,8 +40,10 @@ class Stream:
     def after_fit(cls, hits: np.ndarray, n_rows: int, history: Mapping[str, np.ndarray]) -> Self:
         """Return where a whole fit ends."""
         errors = history["quantization_error"]
-        # The nodes have seen those rows, so new ones of the same kind lie a little further off.
-        error = errors[-1] * (1 + len(hits) / n_rows) if len(errors) else math.inf
+        # The nodes have seen those rows, so new ones of the same kind lie further off: by a little,
+        # or if the rows were few by an unknown amount.
+        is_known = len(errors) and n_rows >= _TELLING_ROWS_PER_NODE * len(hits)
+        error = errors[-1] * (1 + len(hits) / n_rows) if is_known else math.inf
         return cls(1.0, hits * 1.0, n_rows, float(error))
 
     def train(

@@ -27,7 +27,7 @@ class Summary:
         self.n_active, self.total_weight = rows.count(weights), rows.total_weight(weights)
         self.n_samples = rows.n_samples(weights)
 
-        size = int(np.clip(_SAMPLE_VALUES // self.n_features, *_SAMPLE_ROWS))
+        size = _sample_size(self.n_features)
         self.sample_weights = None
         if self.n_samples > size:
             jitter = np.random.default_rng(0).random(size)
@@ -46,8 +46,8 @@ class Summary:
         """Return the least and the greatest value of each feature, over all rows with weight."""
         return self._fold(_box, lambda a, b: np.array([np.fmin(a[0], b[0]), np.fmax(a[1], b[1])]))
 
-    def mean_of_all(self) -> np.ndarray:
-        """Return the weighted mean of all rows and not just the sample, with gaps as zeros."""
+    def means_of_all(self) -> np.ndarray:
+        """Return the weighted means of all rows and of their magnitudes, with gaps as zeros."""
         return self._fold(_sums, np.add) / self.total_weight
 
     def distinct(self, count: int) -> np.ndarray:
@@ -153,6 +153,10 @@ def row_keys(rows: Any, axis: np.ndarray) -> np.ndarray:
     return rows @ axis if sparse.issparse(rows) else np.einsum("ij,j", np.nan_to_num(rows), axis)
 
 
+def _sample_size(n_features: int) -> int:
+    return int(np.clip(_SAMPLE_VALUES // n_features, *_SAMPLE_ROWS))
+
+
 def _active(rows: Rows, weights: np.ndarray | None) -> Any:
     return rows.take(slice(None) if weights is None else np.flatnonzero(weights))
 
@@ -165,16 +169,17 @@ def _with_weights(rows: Rows, weights: np.ndarray | None) -> list[tuple[Any, np.
 def _in_parts(rows: Rows, weights: np.ndarray | None) -> Iterator[tuple[np.ndarray, Any]]:
     """Yield the rows that have weight and their values, in parts: taking may make them dense."""
     active = np.arange(len(rows)) if weights is None else np.flatnonzero(weights)
-    size = max(_SAMPLE_VALUES // rows.n_features, _SAMPLE_ROWS[0])
+    size = _sample_size(rows.n_features)
     for first in range(0, len(active), size):
         yield active[first : first + size], rows.take(active[first : first + size])
 
 
 def _sums(rows: Rows, weights: np.ndarray | None) -> np.ndarray:
-    sums = np.zeros(rows.n_features)
+    sums = np.zeros((2, rows.n_features))
     for members, part in _in_parts(rows, weights):
         own = np.ones(len(members)) if weights is None else weights[members]
-        sums += own @ (np.nan_to_num(part) if rows.has_gaps else part)
+        part = np.nan_to_num(part) if rows.has_gaps else part
+        sums += own @ part, own @ abs(part)
     return sums
 
 

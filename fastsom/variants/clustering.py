@@ -118,6 +118,7 @@ class SOMClustering(ClusterMixin, Variant):
                 winners, hits = som.labels_, stream_of(som).hits
             else:  # a callback asks
                 winners, hits = som.predict(X), som._hits(X, weights)
+            hits = hits * (n_rows / rows.total_weight(weights))  # as rows, if weights are shares
             groups = group_nodes(som, hits, count, clusterer, self.along_grid)
             look_up = np.append(groups, -1).take
             if isinstance(winners, np.ndarray):

@@ -5,6 +5,7 @@ import pandas as pd
 import polars as pl
 import pytest
 from numpy.testing import assert_array_equal
+from sklearn.datasets import load_digits
 from sklearn.impute import KNNImputer
 
 from fastsom import SOM
@@ -171,7 +172,7 @@ def test_impute_is_a_soft_mean_of_nodes(metric, dtype):
     X = with_holes(low_rank(200, 6), 0.2).astype(dtype)
     X[0] = 1000 + X[0]
     som, given = SOM((4, 5), metric=metric, n_epochs=5).fit(X[1:]), X.copy()
-    filled, softness = som.impute(X), som.history_["quantization_error"][-1]
+    filled, softness = som.impute(X), som.history_["quantization_error"].min()
     assert filled.dtype == dtype
     assert_close(filled, naive.impute(X, som.codebook_, softness, metric), 1e-4)
     assert_array_equal(filled[~np.isnan(X)], X[~np.isnan(X)])
@@ -217,6 +218,14 @@ def test_impute_is_about_as_good_as_nearest_neighbors(algorithm):
     som = SOM((10, 10), algorithm=algorithm, random_state=0).fit(hidden)
     peer_error = np.linalg.norm(KNNImputer().fit_transform(hidden) - X)
     assert np.linalg.norm(som.impute(hidden) - X) < 1.05 * peer_error
+
+
+def test_impute_on_wide_rows_is_as_good_as_the_winner_even_after_an_odd_chunk():
+    X = load_digits().data
+    hidden = with_holes(X[::4], 0.2)
+    som = SOM((12, 12)).fit(np.delete(X, slice(0, None, 4), axis=0)).partial_fit(5 * X[:1])
+    winners = np.where(np.isnan(hidden), som.codebook_[som.predict(hidden)], hidden)
+    assert np.linalg.norm(som.impute(hidden) - X[::4]) < 1.03 * np.linalg.norm(winners - X[::4])
 
 
 @pytest.mark.parametrize("algorithm", ALGORITHMS)

@@ -5,6 +5,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import dask.array as da
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
@@ -146,6 +147,13 @@ def test_one_changed_value_outside_the_sample_is_noticed(path):
         changed[row, 1] += 1e-3
         with pytest.raises(ValueError, match="other data"):
             som.fit(changed, checkpoint=path)
+
+
+def test_the_same_rows_in_other_blocks_are_known_again(path):
+    rows, som = np.random.default_rng(0).normal(size=(200_000, 3)), SOM((2, 2), n_epochs=1)
+    rows[:, 2], rows[[5, 150_005], 0] = 48.137, (1e12, -1e12)
+    expected = som.fit(rows, checkpoint=path).codebook_
+    assert_array_equal(som.fit(da.from_array(rows, 20_000), checkpoint=path).codebook_, expected)
 
 
 def test_other_files_and_bad_paths_are_refused_before_any_epoch(path, epochs):

@@ -37,5 +37,6 @@ def u_matrix(C, geometry, metric="euclidean"):
 def impute(X, C, softness, metric="euclidean"):
     """Gaps filled with a soft mean of the nodes; `softness` is a typical winner's distance."""
     squared = distance_matrix(X, C, metric) ** 2
-    weights = np.exp(-(squared - squared.min(axis=1, keepdims=True)) / (1.5 * softness**2))
+    excess = squared - squared.min(axis=1, keepdims=True)
+    weights = np.exp(-excess * np.sqrt(X.shape[1]) / (3.5 * softness**2))
     return np.where(np.isnan(X), weights @ C / weights.sum(axis=1, keepdims=True), X)

@@ -266,6 +266,13 @@ def test_bad_metrics(metric, params, message):
         SOM((3, 4), metric=metric, metric_params=params).fit(X)
 
 
+def test_squared_distances_have_a_lower_limit():
+    som = SOM((3, 4), metric="sqeuclidean", n_epochs=2)
+    assert_close(som.fit(X * 1e69).score(X * 1e69) / 1e138, som.fit(X).score(X))
+    with pytest.raises(ValueError, match="past the limit"):
+        som.fit(X * 1e80)
+
+
 def test_a_given_codebook_needs_a_given_scale():
     with pytest.raises(ValueError, match=r"metric_params={'VI'"):
         line_of(C, metric="mahalanobis")

@@ -68,6 +68,13 @@ def test_the_first_chunk_after_a_fit_gets_room_for_a_new_class(algorithm, weight
         assert som.quantization_error(rows) < 1.2 * whole.quantization_error(rows)
 
 
+def test_ordinary_rows_do_not_reshuffle_a_map_that_has_more_nodes_than_rows(algorithm):
+    rows = normal(190, 30)
+    som = new(algorithm, (15, 15), sigma=(5, 0.3)).fit(rows[:150])
+    before = som.labels_
+    assert (som.partial_fit(rows[150:]).predict(rows[:150]) == before).mean() > 0.9
+
+
 @pytest.mark.parametrize("dtypes", [(np.float32, np.float64), (np.float64, np.float32)], ids=str)
 def test_the_first_call_fixes_grid_precision_and_metric(algorithm, dtypes):
     som = new(algorithm, "auto").partial_fit(X[:40].astype(dtypes[0]))

@@ -46,9 +46,11 @@ def test_outliers_beside_overlapping_groups_do_not_become_the_clusters():
     assert SOMClustering().fit(rows).n_clusters_ == 3
 
 
-def test_a_rare_group_that_lies_apart_is_a_cluster():
-    rows, truth = make_blobs([3000, 60], centers=[(0, 0), (9, 9)], random_state=0)
-    assert_array_equal(SOMClustering(n_clusters=2).fit_predict(rows), truth)
+@pytest.mark.parametrize("weight", [None, 1e-4])
+@pytest.mark.parametrize(("sizes", "place"), [([3000, 60], 9), ([10_000, 30], 60)])
+def test_a_rare_group_that_lies_apart_is_a_cluster(sizes, place, weight):
+    rows, truth = make_blobs(sizes, centers=[(0, 0), (place, place)], random_state=0)
+    assert_array_equal(SOMClustering(n_clusters=2).fit(rows, sample_weight=weight).labels_, truth)
 
 
 @pytest.mark.parametrize("metric", ["euclidean", "cosine", "cityblock", "canberra"])
