@@ -70,9 +70,7 @@ class Checkpoint:
             return f"is the checkpoint of a fit with another grid, {saved.grid_}"
         schedules = ours["schedules"], theirs["schedules"]
         if schedules[0].shape != schedules[1].shape or not np.allclose(*schedules, 1e-9, 0):
-            return (
-                "is the checkpoint of a fit with another sigma or learning_rate"
-            )
+            return "is the checkpoint of a fit with another sigma or learning_rate"
         return None
 
 
