@@ -6,7 +6,7 @@ sketched. A tile is (1 + width, TILE): its points' squared norms, then their coo
 
 import numpy as np
 
-from fastsom.kernels.distance import TANIMOTO, accumulate
+from fastsom.kernels.distance import EUCLIDEAN, TANIMOTO, accumulate
 from fastsom.kernels.jit import inner
 from fastsom.kernels.vector import (
     LANES,
@@ -150,7 +150,10 @@ def score_tile(
         return store_scores(_euclidean_scores(block, norms, tiles, at), scores, slot)
     lowest = far = splat(np.float32(np.inf))
     for half in range(0, TILE, 3):
-        three = _three_scores(block, tiles, at + half, metric)
+        if metric == EUCLIDEAN or metric == TANIMOTO:  # a constant takes the test out of the loop
+            three = _three_scores(block, tiles, at + half, EUCLIDEAN)
+        else:
+            three = _three_scores(block, tiles, at + half, metric)
         observed = _observed_norms(block, tiles, at + half) if needs_norms else three
         for place in range(3):
             score, node_norm = three[place], broadcast(tiles, at + half + place)
