@@ -19,7 +19,7 @@ from fastsom.large import LargeRows, open_rows, open_weights
 from fastsom.large.rows import LazyLabels
 from fastsom.parallel import Workers
 from fastsom.rows import Metric, Rows, make_rows
-from fastsom.rows.base import count_wins
+from fastsom.rows.base import count_hits
 from fastsom.storage import SaveMixin
 from fastsom.storage.maps import check_map
 from fastsom.validation import NO_USABLE_ROW, framed_like
@@ -304,13 +304,9 @@ class FittedMap(ClassNamePrefixFeaturesOutMixin, TransformerMixin, SaveMixin, Ba
 
     def _hits(self, X: ArrayLike, sample_weight: Any) -> np.ndarray:
         """Return the weight that each node wins."""
-        rows, codebook = self._rows(X), self.codebook_
-
-        def task(rows: Rows, weights: np.ndarray | None) -> np.ndarray:
-            return count_wins(rows.winners(codebook), weights, len(codebook))
-
+        rows = self._rows(X)
         weights = None if sample_weight is None else open_weights(sample_weight, rows)
-        return rows.fold(task, np.add, weights)
+        return rows.fold(partial(count_hits, self.codebook_), np.add, weights)
 
     def _codebook_for(self, rows: Rows) -> np.ndarray:
         """Return the codebook, as a copy if the result may be lazy."""

@@ -9,7 +9,14 @@ from scipy.spatial import KDTree
 
 from fastsom.grid.neighborhood import Neighborhood, Separation
 from fastsom.grid.topology import Spreader, Stepping, Topology
-from fastsom.kernels.graph import FAR_HOPS, count_rings, link_rings, spread_by_hops, tabulate_hops
+from fastsom.kernels.graph import (
+    FAR_HOPS,
+    FEW_HOPS,
+    count_rings,
+    link_rings,
+    spread_by_hops,
+    tabulate_hops,
+)
 from fastsom.parallel import Workers
 
 _N_PIVOTS = 32
@@ -71,7 +78,8 @@ class Graph(Topology):
     def spreader(self, neighborhood: Neighborhood, sigma: float, with_self: bool) -> Spreader:
         """Return the function that gives each node v the sum of ``h(u, v) * values[u]``."""
         weights = neighborhood.weights(sigma, self._separation(neighborhood, sigma))
-        weights[0], table = with_self, self._hop_table
+        weights[0] = with_self
+        table = self._hop_table if len(weights) - 1 > FEW_HOPS else _NO_TABLE
 
         def spread(values: np.ndarray, workers: Workers) -> np.ndarray:
             out = np.zeros_like(values)

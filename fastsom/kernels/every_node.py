@@ -1,4 +1,4 @@
-"""Rows against all nodes, in float64: for layers whose metrics differ, and for imputing."""
+"""Rows against all nodes, in float64: for mixed layers, many neighbours and imputing."""
 
 import numpy as np
 

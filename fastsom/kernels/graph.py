@@ -10,7 +10,7 @@ import numpy as np
 from fastsom.kernels.jit import ZERO, inner, kernel
 
 FAR_HOPS = 255  # in the table: cut off, or too far for it
-_FEW_HOPS = 4
+FEW_HOPS = 4  # so short a walk is quicker than the table
 
 
 @inner
@@ -21,7 +21,7 @@ def walk(walker: tuple, origin: int, max_hops: int, n_before: int) -> int:
     the nearest come first.
     """
     indptr, indices, hops, reached, table = walker
-    if len(table) and max_hops > _FEW_HOPS:
+    if len(table) and max_hops > FEW_HOPS:
         count, most = 0, min(max_hops, FAR_HOPS - 1)
         for other in range(len(hops)):
             ring = table[origin, other]

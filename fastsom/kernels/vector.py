@@ -23,9 +23,8 @@ from fastsom.kernels.jit import Function, inner
 Vector: TypeAlias = np.ndarray
 
 
-_FEATURES = (get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES).split(
-    ","
-)
+_TARGET = get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES
+_FEATURES = _TARGET.split(",")
 
 
 def _count_lanes() -> int:

@@ -22,7 +22,7 @@ from fastsom.large.rows import LargeRows, Layout
 from fastsom.limits import MAX_MAGNITUDE
 from fastsom.parallel import Workers
 from fastsom.rows import Metric, Rows, make_rows
-from fastsom.rows.base import Result, count_wins
+from fastsom.rows.base import Result, count_hits
 from fastsom.rows.blocks import by_group, without_blank
 
 _FAN_IN = 8
@@ -201,12 +201,8 @@ class DaskRows(LargeRows):
     ) -> tuple[da.Array, np.ndarray]:
         """See `LargeRows.labels_and_hits`. The labels are lazy, and heed no later change."""
         nodes = codebook.copy()
-
-        def hits(rows: Rows, own: np.ndarray | None) -> np.ndarray:
-            return count_wins(rows.winners(nodes), own, len(nodes)) * 1.0
-
         labels = self.per_row(operator.methodcaller("winners", nodes), (), np.int32)
-        return labels, self.fold(hits, np.add, weights)
+        return labels, self.fold(partial(count_hits, nodes), np.add, weights)
 
     def at_shares(self, shares: np.ndarray, weights: np.ndarray | None) -> Any:
         """See `Rows.at_shares`. Each block sends only the rows that fall to it."""

@@ -112,10 +112,8 @@ class Rows(ABC):
 
         It gets their squared distances to all nodes, `padded` with infinity.
         """
-        add, rows = (
-            self.adder(codebook, np.ones(len(self))),
-            frozen(rows.astype(np.int32, copy=False)),
-        )
+        add = self.adder(codebook, np.ones(len(self)))
+        rows = frozen(rows.astype(np.int32, copy=False))
 
         def run(part: slice) -> None:
             squared = np.zeros((len(rows[part]), padded(len(codebook))))
@@ -246,6 +244,11 @@ def weighted(squared: np.ndarray, gains: np.ndarray) -> np.ndarray:
 def least_first(squared: np.ndarray, k: int) -> np.ndarray:
     """Return the columns of each row's `k` least values, the lowest first on a tie."""
     return squared.argmin(axis=1)[:, None] if k == 1 else squared.argsort(kind="stable")[:, :k]
+
+
+def count_hits(codebook: np.ndarray, rows: Rows, weights: np.ndarray | None) -> np.ndarray:
+    """Search the rows, and return `count_wins`."""
+    return count_wins(rows.winners(codebook), weights, len(codebook))
 
 
 def count_wins(winners: np.ndarray, weights: np.ndarray | None, n_nodes: int) -> np.ndarray:

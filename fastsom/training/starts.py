@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from fastsom.grid import Grid
-from fastsom.training.summary import Summary, row_keys
+from fastsom.training.summary import Summary, in_parts, row_keys
 
 STARTS = ("pca", "random_projection", "unit_grid", "random", "sample")
 
@@ -50,9 +50,9 @@ def _random(data: Summary, grid: Grid, scale: float, rng: np.random.Generator) -
 
 def _distinct_first(data: Summary, axis: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     """Return the active rows in a random order that repeats do not change, as they come last."""
-    active = np.arange(len(data.rows)) if data.weights is None else np.flatnonzero(data.weights)
-    keys = [row_keys(rows, axis) for rows in _blocks(data, active, data.sample.shape[0])]
-    firsts = np.sort(np.unique(np.concatenate(keys), return_index=True)[1])
+    parts = [(own, row_keys(rows, axis)) for own, rows in in_parts(data.rows, data.weights)]
+    active, keys = map(np.concatenate, zip(*parts, strict=True))
+    firsts = np.sort(np.unique(keys, return_index=True)[1])
     return np.append(rng.permutation(active[firsts]), np.delete(active, firsts))
 
 

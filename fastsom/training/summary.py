@@ -166,7 +166,7 @@ def _with_weights(rows: Rows, weights: np.ndarray | None) -> list[tuple[Any, np.
     return [(_active(rows, weights), kept)]
 
 
-def _in_parts(rows: Rows, weights: np.ndarray | None) -> Iterator[tuple[np.ndarray, Any]]:
+def in_parts(rows: Rows, weights: np.ndarray | None) -> Iterator[tuple[np.ndarray, Any]]:
     """Yield the rows that have weight and their values, in parts: taking may make them dense."""
     active = np.arange(len(rows)) if weights is None else np.flatnonzero(weights)
     size = _sample_size(rows.n_features)
@@ -176,7 +176,7 @@ def _in_parts(rows: Rows, weights: np.ndarray | None) -> Iterator[tuple[np.ndarr
 
 def _sums(rows: Rows, weights: np.ndarray | None) -> np.ndarray:
     sums = np.zeros((2, rows.n_features))
-    for members, part in _in_parts(rows, weights):
+    for members, part in in_parts(rows, weights):
         own = np.ones(len(members)) if weights is None else weights[members]
         part = np.nan_to_num(part) if rows.has_gaps else part
         sums += own @ part, own @ abs(part)
@@ -185,7 +185,7 @@ def _sums(rows: Rows, weights: np.ndarray | None) -> np.ndarray:
 
 def _box(rows: Rows, weights: np.ndarray | None) -> np.ndarray:
     low, high = np.full((2, rows.n_features), np.nan)
-    for _, part in _in_parts(rows, weights):
+    for _, part in in_parts(rows, weights):
         if sparse.issparse(part):
             part = np.vstack([part.min(axis=0).toarray(), part.max(axis=0).toarray()])
         low, high = np.fmin(low, np.fmin.reduce(part)), np.fmax(high, np.fmax.reduce(part))
