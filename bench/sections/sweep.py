@@ -1,4 +1,4 @@
-"""Every call of a map, with each kind of input and of grid, on data that nothing was tuned on."""
+"""Every call of a map, with each kind of input and of grid."""
 
 import copy
 import tracemalloc
