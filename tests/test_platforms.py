@@ -101,4 +101,4 @@ def test_without_a_writable_cache_folder(tmp_path):
         path.touch()
     names = "NUMBA_CACHE_DIR", "XDG_CACHE_HOME", "HOME"
     run_alone(check_without_cache, tmp_path, **dict.fromkeys(names, str(blocker / "cache")))
-    assert not list(tmp_path.rglob("*.nbi"))
+    assert not list(tmp_path.rglob("*.nbc"))

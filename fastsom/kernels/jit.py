@@ -1,10 +1,13 @@
 """The compile policy of every kernel."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any, TypeVar
 
 import numpy as np
-from numba import njit
+from numba import config, njit
+
+from fastsom.kernels.cache import KernelCache
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -19,10 +22,11 @@ _INNER = _COMMON | {"no_cpython_wrapper": True, "forceinline": True}
 
 def kernel(function: Function) -> Function:
     """Compile a function that Python calls: lazily, and cached on disk if a folder is writable."""
-    try:
-        return njit(cache=True, nogil=True, **_COMMON)(function)
-    except RuntimeError:
-        return njit(nogil=True, **_COMMON)(function)
+    compiled = njit(nogil=True, **_COMMON)(function)
+    if not config.DISABLE_JIT:
+        with suppress(RuntimeError):  # no folder is writable
+            compiled._cache = KernelCache(function)
+    return compiled
 
 
 def inner(function: Function) -> Function:

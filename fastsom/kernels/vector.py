@@ -11,34 +11,17 @@ from collections.abc import Callable
 from typing import Any, TypeAlias
 
 import numpy as np
-from llvmlite import binding, ir
-from numba import config, types
+from llvmlite import ir
+from numba import types
 from numba.core import cgutils
-from numba.core.codegen import get_host_cpu_features
 from numba.extending import lower_builtin, models, register_model, type_callable
 from numpy.typing import DTypeLike
 
 from fastsom.kernels.jit import Function, inner
+from fastsom.kernels.target import LANES
 
 Vector: TypeAlias = np.ndarray
 
-
-_TARGET = get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES
-_FEATURES = _TARGET.split(",")
-
-
-def _count_lanes() -> int:
-    """Return the widest vector of which six sums and their operands stay in registers."""
-    if "+avx512f" in _FEATURES:
-        return 32
-    if "+avx" in _FEATURES or binding.get_process_triple().startswith(("aarch", "arm64")):
-        return 16
-    return 8
-
-
-LANES = _count_lanes()
-# Whether `add_pair_products` is quicker than two multiply-adds.
-HAS_QUICK_PAIRS = ("+avx512vnni" if LANES == 32 else "+avx2") in _FEATURES
 CACHE_LINE = 64
 _INT = ir.IntType(32)
 

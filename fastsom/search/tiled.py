@@ -18,8 +18,8 @@ from fastsom.kernels.distance import TANIMOTO, quick_tolerance, scan
 from fastsom.kernels.jit import frozen
 from fastsom.kernels.score import TILE
 from fastsom.kernels.search import search_blocks
+from fastsom.kernels.target import HAS_QUICK_PAIRS, LANES
 from fastsom.kernels.tree import sort_rows
-from fastsom.kernels.vector import HAS_QUICK_PAIRS, LANES
 from fastsom.parallel import Workers, serial_blas
 from fastsom.search.frame import Frame, Packing, Sketch, spaced_rows
 from fastsom.search.index import Index, compact_order

@@ -15,7 +15,7 @@ from functools import partial
 import numpy as np
 
 from fastsom.kernels.distance import EUCLIDEAN
-from fastsom.kernels.vector import LANES
+from fastsom.kernels.target import LANES
 from fastsom.rows import Rows
 from fastsom.search.products import Columns, ProductSearch
 from fastsom.training.nodes import Nodes, Winners

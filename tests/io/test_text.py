@@ -75,6 +75,18 @@ def test_read_wts(spell, path):
     assert read_wts(path, wrap=None).grid_ == Grid(2, 3)
 
 
+@pytest.mark.parametrize(("flag", "wrap"), [("1", "both"), ("TRUE", "both"), ("0", None)])
+@pytest.mark.parametrize("names", [None, ["wing", "bill at base"]])
+def test_the_wts_of_the_r_tools(flag, wrap, names, path):
+    last = "%" + "\t".join(names) if names else "%\t1\t1"
+    header = f"# a comment\n%2\t3\t{flag}\n%\t2\n%\t1\t1\t1\t1\n{last}\n"
+    path.write_text(header + "".join(f"{a}\t{b}\n" for a, b in CODEBOOK))
+    som = read_wts(path)
+    assert som.grid_ == Grid(2, 3, wrap=wrap)
+    assert_array_equal(som.codebook_, CODEBOOK)
+    assert list(getattr(som, "component_names_", [])) == (names or [])
+
+
 def test_somoclu_does_not_record_the_shape(path):
     path.write_text("%2 1\n%2\n0.5000000000 1.0000000000 \n2.0000000000 3.0000000000 \n")
     assert read_wts(path).grid_ == Grid(2, 1)
