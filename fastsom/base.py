@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils import Tags
-from sklearn.utils.validation import check_array, check_is_fitted
+from sklearn.utils.validation import check_is_fitted
 
 from fastsom import readout
 from fastsom.grid import Grid
@@ -22,7 +22,7 @@ from fastsom.rows import Metric, Rows, make_rows
 from fastsom.rows.base import count_hits
 from fastsom.storage import SaveMixin
 from fastsom.storage.maps import check_map
-from fastsom.validation import NO_USABLE_ROW, framed_like
+from fastsom.validation import NO_USABLE_ROW, check_positions, framed_like
 
 State = dict[str, Any]  # fitted attributes by name
 
@@ -140,11 +140,7 @@ class FittedMap(ClassNamePrefixFeaturesOutMixin, TransformerMixin, SaveMixin, Ba
             NaN where the position is NaN.
         """
         check_is_fitted(self)
-        points = check_array(X, dtype=np.float64, ensure_all_finite="allow-nan", input_name="X")
-        if points.shape[1] != 2:
-            raise ValueError(
-                f"inverse_transform takes positions (x, y), but X has {points.shape[1]} columns."
-            )
+        points = check_positions(X, "X")
         weights = self.grid_._topology.interpolation(np.clip(np.nan_to_num(points), -1e15, 1e15))
         weights.data /= np.repeat(weights.sum(axis=1), np.diff(weights.indptr))
         values = weights.astype(self.codebook_.dtype) @ self.codebook_

@@ -9,7 +9,7 @@ import narwhals
 import numpy as np
 from scipy import sparse
 from sklearn.base import BaseEstimator
-from sklearn.utils.validation import _check_sample_weight, check_array, validate_data
+from sklearn.utils.validation import check_array, validate_data
 
 from fastsom.grid import Grid
 from fastsom.limits import MAX_MAGNITUDE, MAX_ROWS, largest_value
@@ -22,6 +22,11 @@ NO_USABLE_ROW = (
 )
 _FLOATS = [np.float64, np.float32]
 _TEXT_AND_TIMES = (str, bytes, date, time, timedelta, np.datetime64, np.timedelta64)
+_ARRAY_PROTOCOLS = ("__array__", "__array_interface__", "__array_struct__")
+_WHAT_TO_PASS = {
+    "AnnData": "Pass its matrix, such as adata.X or adata.obsm['X_pca'].",
+    "LazyFrame": "Pass the result of its collect().",
+}
 _CHUNK_VALUES = 2**16  # stays in the cache between its minimum and its maximum
 
 
@@ -32,6 +37,7 @@ def check_rows(
 
     Returns the data, and whether it has missing values. Errors count rows from `first_row`.
     """
+    _refuse_containers(X, "X")
     if max(getattr(X, "shape", ()), default=0) > MAX_ROWS:
         raise ValueError(
             f"X has shape {X.shape}, past the limit of {MAX_ROWS:,} rows or columns. "
@@ -43,9 +49,9 @@ def check_rows(
             X = validate_data(estimator, X, reset=reset, **options)
     elif narwhals.dependencies.is_into_dataframe(X):
         validate_data(estimator, X, reset=reset, skip_check_array=True)
-        X = check_array(_frame_numbers(X), input_name="X", estimator=estimator, **options)
+        X = check_array(_frame_numbers(X, "X"), input_name="X", estimator=estimator, **options)
     else:
-        X = _canonical(X) if sparse.issparse(X) and X.ndim == 2 else _array_numbers(X, "X")
+        X = _canonical(X) if sparse.issparse(X) and X.ndim == 2 else as_numbers(X, "X")
         X = validate_data(estimator, X, reset=reset, **options)
     if sparse.issparse(X):
         return X, check_values(X, "Sparse X", workers, allow_nan=False)
@@ -68,11 +74,39 @@ def _canonical(X: Any) -> sparse.csr_array:
     return X
 
 
-def _array_numbers(X: Any, name: str) -> Any:
-    """Turn masked cells and nulls into NaN. Refuse text and dates, which NumPy reads as numbers."""
-    X = np.asarray(X) if isinstance(X, list | tuple) else X
-    if not isinstance(X, np.ndarray):
+def _refuse_containers(X: Any, name: str) -> None:
+    """Refuse a table that NumPy could only read cell by cell, which would take minutes."""
+    kind = type(X)
+    if kind is np.ndarray or sparse.issparse(X) or any(hasattr(X, it) for it in _ARRAY_PROTOCOLS):
+        return
+    if kind.__name__ in _WHAT_TO_PASS or (hasattr(kind, "shape") and kind is not memoryview):
+        remedy = _WHAT_TO_PASS.get(kind.__name__, "Pass an array, a sparse matrix or a frame.")
+        raise TypeError(f"{name} is of the type {kind.__name__}, which is not an array. {remedy}")
+
+
+def with_mask(values: Any, dtype: Any = None) -> np.ndarray:
+    """Return an array that is masked wherever `values` is. `np.asarray` would drop the mask.
+
+    The mask may also be that of a netCDF variable, or of the rows in a list.
+    """
+    if isinstance(values, list | tuple):
+        kinds = set(map(type, values)) - {np.ndarray}
+        if any(hasattr(kind, "__array__") and not issubclass(kind, np.generic) for kind in kinds):
+            return np.ma.array(list(map(np.asanyarray, values)), dtype)
+    return np.asanyarray(values, dtype)
+
+
+def as_numbers(X: Any, name: str) -> Any:
+    """Return floats, with NaN for masked cells and nulls. float32 stays float32.
+
+    Text and dates are refused, since NumPy would read them as numbers.
+    """
+    _refuse_containers(X, name)
+    if narwhals.dependencies.is_into_dataframe(X):
+        return _frame_numbers(X, name)
+    if sparse.issparse(X):  # which check_array takes or refuses
         return X
+    X = with_mask(X)
     kinds = set(map(type, np.asarray(X).flat)) if X.dtype == object else {X.dtype.type}
     if others := [kind.__name__ for kind in kinds if issubclass(kind, _TEXT_AND_TIMES)]:
         raise _not_numbers(name, min(others))
@@ -85,18 +119,20 @@ def _array_numbers(X: Any, name: str) -> Any:
     return np.ma.filled(X.astype(dtype, order="C", copy=False), np.nan)
 
 
-def _frame_numbers(X: Any) -> np.ndarray:
+def _frame_numbers(X: Any, name: str) -> np.ndarray:
     """Return a frame's values with NaN for nulls, in float32 if all columns are."""
     frame = narwhals.from_native(X, eager_only=True)
     kinds = frame.schema.dtypes()
+    dtype = np.float32 if all(kind == narwhals.Float32 for kind in kinds) else np.float64
     if all(kind.is_float() or kind.is_integer() for kind in kinds):
-        dtype = np.float32 if all(kind == narwhals.Float32 for kind in kinds) else np.float64
-        return frame.to_numpy().astype(dtype, order="C", copy=False)
+        values = frame.to_numpy()
+        if values.dtype != object:  # Arrow's nulls come as objects
+            return values.astype(dtype, order="C", copy=False)
     columns = {column.name: _column_numbers(column) for column in frame.iter_columns()}
-    if others := [name for name, values in columns.items() if values is None]:
+    if others := [title for title, values in columns.items() if values is None]:
         more = f". Nor are {reprlib.repr(others[1:])} numeric" if others[1:] else ""
-        raise _not_numbers(f"Column {others[0]!r} of X", frame.schema[others[0]], more)
-    return np.column_stack(list(columns.values()))
+        raise _not_numbers(f"Column {others[0]!r} of {name}", frame.schema[others[0]], more)
+    return np.column_stack(list(columns.values())).astype(dtype, copy=False)
 
 
 def _column_numbers(column: narwhals.Series) -> Any:
@@ -106,7 +142,7 @@ def _column_numbers(column: narwhals.Series) -> Any:
         return np.full(len(column), np.nan)
     if kind.is_numeric() or kind in (narwhals.Boolean, narwhals.Object, narwhals.Unknown):
         with suppress(TypeError, ValueError):
-            values = _array_numbers(column.to_numpy(), column.name)
+            values = as_numbers(column.to_numpy(), column.name)
             if values.dtype.kind == "f":
                 return values.astype(np.float64, copy=False)
     return None
@@ -150,15 +186,38 @@ def check_values(
     raise ValueError(f"{name} contains {problem} in row {row}, column {column}. {remedy}")
 
 
+def as_weights(sample_weight: Any, n_rows: int) -> np.ndarray:
+    """Return a float64 copy of the weight of each row. One number holds for all, and None is 1."""
+    weights = as_numbers(1 if sample_weight is None else sample_weight, "sample_weight")
+    if (
+        sparse.issparse(weights)
+        or weights.dtype.kind == "c"
+        or weights.shape not in ((), (n_rows,))
+    ):
+        raise ValueError(
+            f"sample_weight must be a 1D array of real numbers, with a weight for each of the "
+            f"{n_rows:,} rows. It has shape {weights.shape}."
+        )
+    weights = np.full(n_rows, weights, np.float64)
+    if not (weights >= 0).all():
+        row = int(np.argmin(weights >= 0))
+        fault = "Negative" if weights[row] < 0 else "NaN or masked"
+        raise ValueError(
+            f"{fault} values in sample_weight, the first in row {row}. A weight may be neither "
+            "negative nor missing. Use 0 to leave a row out."
+        )
+    if weights.max(initial=0) > MAX_MAGNITUDE / max(n_rows, 1):
+        raise ValueError(
+            "sample_weight holds infinity or values too large to add up. Rescale the weights."
+        )
+    return weights
+
+
 def check_weights(sample_weight: Any, rows: Rows) -> np.ndarray | None:
     """Return float64 weights that are zero for the blank rows, or None if all are 1."""
     if sample_weight is None and len(rows.blank) == 0:
         return None
-    weights = _check_sample_weight(
-        sample_weight, np.empty((len(rows), 0)), dtype=np.float64, ensure_non_negative=True
-    ).copy()  # its own copy=True leaves a polars column shared
-    if not weights.max() <= MAX_MAGNITUDE / len(weights):
-        raise ValueError("sample_weight holds values too large to add up. Rescale the weights.")
+    weights = as_weights(sample_weight, len(rows))
     weights[rows.blank] = 0
     if not weights.any():
         raise ValueError(NO_USABLE_ROW)
@@ -178,9 +237,8 @@ def check_codebook(
     codebook: Any, grid: Grid, name: str, n_features: int | None = None
 ) -> np.ndarray:
     """Return a copy of a (n_nodes, n_features) or (rows, cols, n_features) array in node order."""
-    nodes = check_array(
-        codebook, dtype=_FLOATS, allow_nd=True, ensure_all_finite=False, input_name=name
-    )
+    options = {"dtype": _FLOATS, "allow_nd": True, "ensure_all_finite": False, "input_name": name}
+    nodes = check_array(as_numbers(codebook, name), **options)
     if nodes.ndim == 3 and nodes.shape[:2] == grid.shape and nodes.size:
         nodes = nodes.reshape(-1, nodes.shape[2])[grid._topology.node_cells]  # type: ignore[attr-defined]
     if nodes.ndim != 2 or len(nodes) != len(grid):
@@ -195,6 +253,17 @@ def check_codebook(
     nodes = np.array(nodes, order="C")
     check_values(nodes, name, Workers(1))
     return nodes
+
+
+def check_positions(points: Any, name: str) -> np.ndarray:
+    """Return float64 pairs (x, y), which may be NaN."""
+    options = {"dtype": np.float64, "ensure_all_finite": "allow-nan", "input_name": name}
+    pairs = check_array(as_numbers(points, name), **options)
+    if pairs.shape[1] != 2:
+        raise ValueError(
+            f"{name} must have the 2 columns x and y, but has {pairs.shape[1]} columns."
+        )
+    return pairs
 
 
 def is_label(value: Any) -> bool:

@@ -20,7 +20,7 @@ from fastsom.parallel import Workers, serial_blas
 from fastsom.rows import Metric
 from fastsom.som import SOM
 from fastsom.storage import SaveMixin
-from fastsom.validation import check_rows, check_values
+from fastsom.validation import as_numbers, check_rows, check_values
 
 COUNT = Interval(Integral, 1, None, closed="left")
 NON_NEGATIVE = Interval(Real, 0, None, closed="left")
@@ -174,7 +174,7 @@ class Embedding(SaveMixin, ClassNamePrefixFeaturesOutMixin, TransformerMixin, Ba
 
 def check_start(init: Any, n_samples: int, n_components: int) -> np.ndarray:
     """Return a float64 copy of a start that the user gave."""
-    start = np.array(init, np.float64)
+    start = np.array(as_numbers(init, "init"), np.float64)
     if start.shape != (n_samples, n_components) or not np.isfinite(start).all():
         raise ValueError(
             f"init must be finite and of shape ({n_samples}, {n_components}), got {start.shape}."

@@ -8,12 +8,13 @@ from scipy.sparse import csgraph
 from scipy.spatial import KDTree
 
 from fastsom.grid.neighborhood import Neighborhood, Separation
-from fastsom.grid.topology import Spreader, Stepping, Topology
+from fastsom.grid.topology import Reach, Spreader, Stepping, Topology
 from fastsom.kernels.graph import (
     FAR_HOPS,
     FEW_HOPS,
     count_rings,
     link_rings,
+    list_within,
     spread_by_hops,
     tabulate_hops,
 )
@@ -92,6 +93,21 @@ class Graph(Topology):
             return out
 
         return spread
+
+    def reach(self, neighborhood: Neighborhood, sigma: float) -> Reach:
+        """See `Topology.reach`."""
+        by_hops = neighborhood.weights(sigma, self._separation(neighborhood, sigma))
+        widest = np.zeros(len(by_hops), np.intp)
+        count_rings(self._walker(_NO_TABLE), widest)
+        size = min(1 + int(widest.sum()), self.n_nodes)
+
+        def around(origins: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+            nodes = np.full((len(origins), size), -1, np.int32)
+            weights = np.zeros(nodes.shape)
+            list_within(self._walker(_NO_TABLE), by_hops, origins, nodes, weights)
+            return nodes, weights
+
+        return Reach(size, around)
 
     def stepping(self, neighborhood: Neighborhood, widest_sigma: float) -> Stepping:
         """Describe the grid for the stochastic rule: a table by hop count."""

@@ -4,7 +4,7 @@ Offsets are whole numbers of rows and of *half* columns, so that hexagons need n
 """
 
 import math
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 from scipy import sparse
@@ -12,7 +12,7 @@ from scipy.spatial import KDTree
 
 from fastsom.grid.neighborhood import Neighborhood, Separation
 from fastsom.grid.stencil import Stencil, apply_chains, column_steps
-from fastsom.grid.topology import Spreader, Stepping, Topology, adjacency_of
+from fastsom.grid.topology import Reach, Spreader, Stepping, Topology, adjacency_of
 from fastsom.kernels.lattice import link_cells
 from fastsom.parallel import Workers
 
@@ -89,6 +89,24 @@ class Lattice(Topology):
 
         return spread
 
+    def reach(self, neighborhood: Neighborhood, sigma: float) -> Reach:
+        """See `Topology.reach`. Offsets are read from a copy of the cells with a margin."""
+        rows, halves = self._pair_up(*self._steps_within(neighborhood, sigma))
+        stencil, cells = self._stencil(neighborhood, sigma, rows, halves), self.cells
+        top, left = (int(np.abs(steps).max()) for steps in stencil[:2])
+        for margins, wraps in zip(np.diag([top, left]), self.wraps, strict=True):
+            filling: dict = {"mode": "wrap"} if wraps else {"constant_values": -1}
+            cells = np.pad(cells, np.column_stack([margins, margins]), **filling)
+        offsets = (top + stencil.row_steps) * cells.shape[1] + left + stencil.column_steps
+        row, col = np.divmod(self.node_cells, self.shape[1])
+
+        def around(origins: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+            places = offsets[row[origins] % 2]
+            places += (row[origins] * cells.shape[1] + col[origins])[:, None]
+            return cells.take(places), stencil.weights
+
+        return Reach(len(stencil.weights), around)
+
     def stepping(self, neighborhood: Neighborhood, widest_sigma: float) -> Stepping:
         """Describe the grid for the stochastic rule: a table of all offsets, from each parity."""
         n_rows, n_cols = self.shape
@@ -161,18 +179,27 @@ class Lattice(Topology):
         link_cells(self.cells, self.wraps, rows, column_steps(halves), columns, forward, inverse)
         return forward, inverse
 
+    def _steps_within(
+        self, neighborhood: Neighborhood, sigma: float
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Return the steps in rows and in half columns that may have any weight."""
+        reach = min(neighborhood.reach(sigma), self.side)
+        rows = _steps(self.shape[0], self.wraps[0], int(reach / self.row_height) + 1)
+        return rows, _steps(2 * self.shape[1], self.wraps[1], int(2 * reach) + 1)
+
+    def _stencil(
+        self, neighborhood: Neighborhood, sigma: float, rows: np.ndarray, halves: np.ndarray
+    ) -> Stencil:
+        weights = neighborhood.weights(sigma, self._separation(rows, halves))
+        counts = weights > 0
+        return Stencil(rows[counts], column_steps(halves[counts]), weights[counts])
+
     def _stencil_chains(
         self, neighborhood: Neighborhood, sigma: float, with_self: bool
     ) -> list[list[Stencil]]:
         """Express the neighbourhood as a sum of chains of stencils."""
-        reach = min(neighborhood.reach(sigma), self.side)
-        rows = _steps(self.shape[0], self.wraps[0], int(reach / self.row_height) + 1)
-        halves = _steps(2 * self.shape[1], self.wraps[1], int(2 * reach) + 1)
-
-        def stencil(rows: np.ndarray, halves: np.ndarray) -> Stencil:
-            weights = neighborhood.weights(sigma, self._separation(rows, halves))
-            counts = weights > 0
-            return Stencil(rows[counts], column_steps(halves[counts]), weights[counts])
+        rows, halves = self._steps_within(neighborhood, sigma)
+        stencil = partial(self._stencil, neighborhood, sigma)
 
         def product(rows: np.ndarray, halves: np.ndarray) -> list[Stencil]:
             """Go along the rows first, which leaves empty ones empty."""

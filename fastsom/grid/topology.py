@@ -27,6 +27,16 @@ class Stepping(NamedTuple):
     window: tuple[int, int, int]
 
 
+class Reach(NamedTuple):
+    """Lists the neighbourhoods of a few nodes at a time, since all of them may take K x K entries.
+
+    ``around(origins)`` returns `size` nodes or -1 for each origin, and their weights h.
+    """
+
+    size: int
+    around: Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]]
+
+
 class Topology(ABC):
     """The geometry behind a `Grid`."""
 
@@ -65,6 +75,10 @@ class Topology(ABC):
         """
 
     @abstractmethod
+    def reach(self, neighborhood: Neighborhood, sigma: float) -> Reach:
+        """Return the nodes that each node pulls, itself included."""
+
+    @abstractmethod
     def stepping(self, neighborhood: Neighborhood, widest_sigma: float) -> Stepping:
         """Describe the grid for the stochastic rule."""
 
@@ -88,6 +102,8 @@ class Topology(ABC):
         """
         indptr, indices = self.touching.indptr, self.touching.indices
         counts = np.diff(indptr)
+        remedy = "Use a graph in which no node has so many edges."
+        check_table_size("table of touching nodes", self.n_nodes, int(counts.max()), remedy)
         nodes = np.full((self.n_nodes + 1, 1 + counts.max()), -1, np.int32)
         owners = np.repeat(np.arange(self.n_nodes), counts)
         nodes[:-1, 0] = np.arange(self.n_nodes)

@@ -59,6 +59,19 @@ def spread_by_hops(
 
 
 @kernel
+def list_within(
+    walker: tuple, by_hops: np.ndarray, origins: np.ndarray, nodes: np.ndarray, weights: np.ndarray
+) -> None:
+    """Write a row for each of `origins`: the nodes that `by_hops` has a weight for, and those."""
+    hops, reached = walker[2:4]
+    count = ZERO
+    for row in range(len(origins)):
+        count = walk(walker, ZERO + origins[row], len(by_hops) - 1, count)
+        for at in range(count):
+            nodes[row, at], weights[row, at] = reached[at], by_hops[hops[reached[at]]]
+
+
+@kernel
 def tabulate_hops(walker: tuple, table: np.ndarray, start: int, stop: int) -> None:
     """Write the hops from a range of nodes to all that they reach within `FAR_HOPS` less one."""
     hops, reached = walker[2:4]

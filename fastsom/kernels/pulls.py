@@ -28,7 +28,7 @@ def weigh(
         hops, reached = walker[2:4]
         for at in range(0, len(hops), LANES):
             store(out, at, zero)
-        for node in reached[: walk(walker, cell, len(table) - 1, ZERO)]:
+        for node in reached[: walk(walker, cell, len(table) - LANES - 1, ZERO)]:
             out[node], hops[node] = table[hops[node]], -1
 
 

@@ -19,11 +19,11 @@ from scipy import sparse
 from sklearn.base import BaseEstimator
 
 from fastsom.large.rows import LargeRows, Layout
-from fastsom.limits import MAX_MAGNITUDE
 from fastsom.parallel import Workers
 from fastsom.rows import Metric, Rows, make_rows
 from fastsom.rows.base import Result, count_hits
 from fastsom.rows.blocks import by_group, without_blank
+from fastsom.validation import as_numbers, as_weights
 
 _FAN_IN = 8
 _PICKED_VALUES = 2**24
@@ -134,7 +134,7 @@ class DaskRows(LargeRows):
         if sample_weight is None:
             return
         if not dask.is_dask_collection(sample_weight):
-            sample_weight = np.asarray(sample_weight, np.float64)
+            sample_weight = as_numbers(sample_weight, "sample_weight")
             if sample_weight.ndim == 0:
                 sample_weight = da.full(len(self), sample_weight)
         if sample_weight.ndim != 1:
@@ -294,17 +294,12 @@ def _split(X: Any) -> tuple[list[Delayed], tuple[float, ...]]:
 
 
 def _checked_weights(weights: Any, n_rows: int, number: int) -> np.ndarray:
-    weights = np.array(weights, np.float64)
-    if weights.shape != (n_rows,):
+    if len(weights) != n_rows:
         raise ValueError(
             f"Block {number} has {n_rows:,} rows in X, but {len(weights):,} in sample_weight. "
             "Give both the same blocks."
         )
-    if not (np.isfinite(weights) & (weights >= 0)).all():
-        raise ValueError(
-            f"Block {number} of sample_weight has a weight that is negative or not finite. "
-            "Use 0 to leave a row out."
-        )
-    if weights.max(initial=0) * n_rows > MAX_MAGNITUDE:
-        raise ValueError("sample_weight holds values too large to add up. Rescale the weights.")
-    return weights
+    try:
+        return as_weights(weights, n_rows)
+    except ValueError as error:
+        raise ValueError(f"In block {number}: {error}") from None

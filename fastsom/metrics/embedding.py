@@ -16,7 +16,7 @@ from fastsom.metrics.pipelines import unwrap
 from fastsom.neighbors import PRECOMPUTED, Space, check_metric, make_space
 from fastsom.parallel import Workers
 from fastsom.rows import Metric
-from fastsom.validation import check_rows, check_values
+from fastsom.validation import as_numbers, check_rows, check_values
 
 
 def neighbors_kept(
@@ -158,7 +158,8 @@ def _spaces(X: Any, Y: Any, name: Any, params: Any, n_jobs: int | None) -> tuple
         som, X = unwrap(Y, X)
         Y = rolled(np.asarray(som.transform(X)), som.grid_)
     X, has_gaps = check_rows(BaseEstimator(), X, workers, reset=True)
-    Y = check_array(Y, dtype=np.float64, order="C", ensure_all_finite=False, input_name="Y")
+    options = {"dtype": np.float64, "order": "C", "ensure_all_finite": False, "input_name": "Y"}
+    Y = check_array(as_numbers(Y, "Y"), **options)
     if len(Y) != X.shape[0]:
         raise ValueError(f"Y must have a row for each of the {X.shape[0]} of X, got {len(Y)}.")
     if check_values(Y, "Y", workers, allow_nan=True):

@@ -7,12 +7,18 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastsom.validation import is_label
+from fastsom.validation import is_label, with_mask
 
 
 def one_each(values: Any, count: int, name: str, unit: str, dtype: Any = None) -> np.ndarray:
-    """Return `values` as a vector, with one entry for each of `count` rows, nodes or features."""
-    vector = np.asarray(values, dtype)
+    """Return `values` as a vector, with one entry for each of `count` rows, nodes or features.
+
+    A masked entry becomes NaN.
+    """
+    vector = with_mask(values, dtype)
+    if np.ma.is_masked(vector):
+        vector = np.ma.filled(vector if vector.dtype.kind == "f" else vector.astype(object), np.nan)
+    vector = np.asarray(vector)
     if vector.shape != (count,):
         raise ValueError(
             f"{name} must have one entry for each of the {count} {unit}, got shape {vector.shape}."

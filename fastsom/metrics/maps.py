@@ -12,7 +12,6 @@ from sklearn.utils import gen_batches
 
 from fastsom.base import FittedMap, mean_over
 from fastsom.grid import Grid, Neighborhood
-from fastsom.grid.neighborhood import Separation
 from fastsom.metrics.labels import classify
 from fastsom.metrics.pipelines import map_of, node_features, unwrap
 from fastsom.neighbors import Space
@@ -52,24 +51,23 @@ def distortion(
     if not isinstance(sigma, Real) or not 0 < sigma < math.inf:
         raise ValueError(f"sigma must be a positive number, got {sigma!r}.")
     som, X = unwrap(som, X)
-    table = _gaussian_table(som.grid_, float(sigma))
-    return mean_over(partial(_distortions, som.codebook_, *table), som._rows(X), sample_weight)
+    task = partial(_distortions, som.codebook_, som.grid_, float(sigma))
+    return mean_over(task, som._rows(X), sample_weight)
 
 
-def _distortions(
-    codebook: np.ndarray, around: np.ndarray, pulls: np.ndarray, rows: Rows
-) -> np.ndarray:
+def _distortions(codebook: np.ndarray, grid: Grid, sigma: float, rows: Rows) -> np.ndarray:
     """Return each row's distortion, or 0 if it has no winner."""
     winners, measure, totals = rows.winners(codebook), rows.measurer(codebook), np.empty(len(rows))
+    reach = grid._topology.reach(Neighborhood("gaussian"), sigma)
 
     def task(part: slice) -> None:
-        nodes = around.take(winners[part], axis=0)
+        nodes, weights = reach.around(winners[part].clip(0))
         nodes[winners[part] < 0] = -1
         measure(part.start, nodes, squared := np.empty(nodes.shape))
         np.fmax(squared, 0, out=squared)  # from NaN, where there is no node
-        totals[part] = np.einsum("ij,ij->i", squared, pulls.take(winners[part], axis=0))
+        totals[part] = np.vecdot(squared, weights)
 
-    rows.in_chunks(task, around.shape[1])
+    rows.in_chunks(task, reach.size)
     return totals
 
 
@@ -228,30 +226,12 @@ def nearest_node(som: FittedMap, X: ArrayLike) -> tuple[np.ndarray, np.ndarray]:
     return both[:, 0], both[:, 1].astype(np.int32)
 
 
-def _squared_steps(grid: Grid, origins: np.ndarray, nodes: np.ndarray) -> list[np.ndarray]:
-    """Return the squared displacements along x and y on a lattice, the short way round."""
-    squares = []
-    for positions, period in zip(grid.positions.T, grid._topology.periods, strict=True):
-        steps = np.abs(positions[nodes] - positions[origins, None])
-        steps = np.minimum(steps, period - steps) if period else steps
-        squares.append(np.rint(4 * steps**2) / 4)  # whole quarters, so that ties are exact
-    return squares
-
-
 def _squared_grid_distances(grid: Grid, origins: np.ndarray) -> np.ndarray:
+    """Return the squared distances on the grid to all nodes, the short way round."""
     if grid.lattice is None:
         return csgraph.dijkstra(grid._topology.touching, indices=origins, unweighted=True) ** 2
-    return np.add(*_squared_steps(grid, origins, np.arange(len(grid))))
-
-
-def _gaussian_table(grid: Grid, sigma: float) -> tuple[np.ndarray, np.ndarray]:
-    """Return each node and those within the gaussian's reach or -1, and their weights."""
-    gaussian, own = Neighborhood("gaussian"), np.arange(len(grid), dtype=np.int32)
-    reach = gaussian.reach(sigma)  # along each axis, of which a lattice has two
-    last_ring = 2 * min(reach, grid._topology.side) if grid.lattice else min(reach, len(grid))
-    others, _, rings = grid._topology.link(int(last_ring))
-    nodes, rings = np.column_stack([own, others]), np.append(0, rings)
-    squares = _squared_steps(grid, own, nodes) if grid.lattice else [rings**2.0, 0.0 * rings]
-    pulls = gaussian.weights(sigma, Separation(squares[0], squares[1], rings)) * (nodes >= 0)
-    is_used = pulls.any(axis=0)
-    return np.where(pulls > 0, nodes, -1).compress(is_used, axis=1), pulls[:, is_used]
+    squared = np.zeros((len(origins), len(grid)))
+    for positions, period in zip(grid.positions.T, grid._topology.periods, strict=True):
+        steps = np.abs(positions - positions[origins, None])
+        squared += (np.minimum(steps, period - steps) if period else steps) ** 2
+    return squared

@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.utils.validation import check_array
 
 from fastsom.grid import Grid
 from fastsom.metrics.labels import one_each
@@ -25,14 +24,6 @@ def positions_of(som: Map, X: ArrayLike) -> np.ndarray:
     """Return the rows' positions as an array, whatever output the map is set to."""
     map_of(som)
     return np.asarray(som.transform(X), np.float64)
-
-
-def check_points(points: ArrayLike) -> np.ndarray:
-    """Return (x, y) pairs, which may be NaN."""
-    xy = check_array(points, dtype=np.float64, ensure_all_finite="allow-nan", input_name="points")
-    if xy.shape[1] != 2:
-        raise ValueError(f"points must have the 2 columns x and y, got {xy.shape[1]}.")
-    return xy
 
 
 def node_values(values: Any, n_nodes: int) -> np.ndarray:

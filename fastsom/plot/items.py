@@ -15,6 +15,7 @@ from fastsom.plot.inputs import Map
 from fastsom.plot.lettering import Names
 from fastsom.plot.nodes import backdrop
 from fastsom.plot.palette import ACCENT, FAINT, INK
+from fastsom.validation import check_positions
 
 _MARKERS = "o^sD"
 _MANY_POINTS = 5000
@@ -131,7 +132,7 @@ def scatter(
     -------
     Axes
     """
-    points, ax = inputs.check_points(points), canvas.one_panel(ax)
+    points, ax = check_positions(points, "points"), canvas.one_panel(ax)
     add_points(ax, points, labels, **style)
     if names is not None:
         ax.add_artist(Names(points, inputs.check_names(names, len(points))))

@@ -15,6 +15,7 @@ from fastsom.metrics.pipelines import unwrap
 from fastsom.plot import geometry, inputs, palette
 from fastsom.plot.inputs import Feature, Map
 from fastsom.rows.base import count_wins
+from fastsom.validation import check_positions
 
 MAX_POINTS = 20_000
 _DEFAULT_FEATURES = 64
@@ -101,7 +102,7 @@ def embedding_scene(
     max_points: int = MAX_POINTS,
 ) -> Scene:
     """Describe any 2-D points. If there are too many, square bins take the place of nodes."""
-    xy = inputs.check_points(points)
+    xy = check_positions(points, "points")
     is_placed = ~np.isnan(xy).any(axis=1)
     if not is_placed.any():
         raise ValueError("Every one of the points holds NaN, so there is nothing to show.")

@@ -12,6 +12,7 @@ from fastsom.limits import check_table_size
 from fastsom.metrics.pipelines import node_features
 from fastsom.plot import canvas, geometry, inputs
 from fastsom.plot.inputs import Map
+from fastsom.validation import as_numbers
 
 _SHARP_PIXELS = 1000  # along the mosaic: enough to set small tiles at even gaps
 
@@ -78,7 +79,8 @@ def images(
 
 
 def _node_vectors(som: Map, vectors: ArrayLike | None, shape: tuple[int, ...]) -> np.ndarray:
-    nodes = np.asarray(node_features(som)[0] if vectors is None else vectors, np.float64)
+    nodes = node_features(som)[0] if vectors is None else as_numbers(vectors, "vectors")
+    nodes = nodes.astype(np.float64, copy=False)
     n_nodes, size = len(inputs.grid_of(som)), math.prod(shape)
     if nodes.shape[:1] != (n_nodes,) or nodes.size != n_nodes * size:
         raise ValueError(

@@ -153,7 +153,9 @@ class ProductSearch:
             if self._columns is None:
                 blank = blank_columns(X.shape[1], n_nodes, codebook.dtype)
                 self._columns = copy_transposed(codebook, blank, workers)
-            columns, n_packed = self._columns, X.shape[1] * (len(rows) * row_cost > 2 * X.shape[1])
+            # A lone panel is contiguous already.
+            packs = len(rows) * row_cost > 2 * X.shape[1] and products.shape[1] > PANEL
+            columns, n_packed = self._columns, X.shape[1] * packs
 
             def task(start: int, stop: int) -> None:
                 packed = aligned_empty((int(n_packed), PANEL), codebook.dtype)

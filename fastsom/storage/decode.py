@@ -16,6 +16,7 @@ _GRID_MAKERS: dict[str, Any] = {
 }
 _BIT_GENERATORS = ("MT19937", "PCG64", "PCG64DXSM", "Philox", "SFC64")
 _TWISTER_WORDS = 624
+_MOST_DIAGONAL_VALUES = 2**22
 
 
 class Decoder:
@@ -92,6 +93,8 @@ class Decoder:
             return make((data, tuple(indices)), shape=tuple(shape))
         matrix = make((data, *indices), shape=tuple(shape))
         matrix.check_format(full_check=True)  # SciPy's own kernels do not check bounds
+        if format == "dia" and shape[1] * matrix.nnz > _MOST_DIAGONAL_VALUES:
+            return matrix  # each entry could ask for a dense diagonal
         return matrix.asformat(format)
 
 

@@ -29,5 +29,9 @@ def check_map(som: Any) -> None:
     bound = largest_value(codebook.dtype)
     if not -bound <= codebook.min() <= codebook.max() <= bound:
         raise ValueError(f"codebook_ holds NaN or a value past {bound:g}.")
+    labels = vars(som).get("labels_", np.zeros(0, int))
+    is_vector = isinstance(labels, np.ndarray) and labels.ndim == 1 and labels.dtype.kind == "i"
+    if not is_vector or not -1 <= labels.min(initial=0) <= labels.max(initial=0) < len(grid):
+        raise ValueError(f"labels_ must be a vector of integers from -1 to {len(grid) - 1}.")
     if hasattr(som, "feature_names_in_") and np.shape(som.feature_names_in_) != (width,):
         raise ValueError(f"feature_names_in_ must name each of the {width} features.")

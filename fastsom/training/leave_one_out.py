@@ -33,7 +33,7 @@ class LeaveOneOut:
         self._nodes, self._weights, self._pulls = nodes, weights, Pulls(plan)
         self._epochs: list[tuple] = past  # winners, table, shares, and how much is left of them
         for winners, table, shares, _ in past:  # from a file, and kernels do not check bounds
-            sizes = len(nodes.rows), len(next(self._pulls.tables(plan.sigmas[0], _FLOAT)))
+            sizes = len(nodes.rows), len(self._table(plan.sigmas[0, 0]))
             fits = (len(winners), len(table), len(shares)) == (*sizes, len(plan.grid))
             if not fits or not -1 <= winners.min() <= winners.max() < len(plan.grid):
                 raise ValueError("The checkpoint does not match these rows. Delete it.")
@@ -42,12 +42,11 @@ class LeaveOneOut:
         self, winners: np.ndarray, sigma: float, rate: float, kept: np.ndarray, gains: np.ndarray
     ) -> None:
         """Note an update that left `kept` of each node and added `gains` of its spread sum."""
-        table = next(self._pulls.tables(np.array([sigma]), _FLOAT))
         older = [
             (*epoch, shares * kept, left * (1 - rate)) for *epoch, shares, left in self._epochs
         ]
         self._epochs[:] = [
-            (winners.copy(), table, gains, rate),
+            (winners.copy(), self._table(sigma), gains, rate),
             *(e for e in older if e[-1] > _FADED * rate),
         ]
 
@@ -60,6 +59,10 @@ class LeaveOneOut:
         parts = nodes.rows.fold(task, operator.add, self._weights, *past_winners)
         found, distances = map(np.concatenate, zip(*parts, strict=True))
         return found, distances
+
+    def _table(self, sigma: float) -> np.ndarray:
+        """Return the weights without their padding, which depends on the CPU."""
+        return next(self._pulls.tables(np.array([sigma]), _FLOAT))[:-LANES]
 
 
 def _winners(
@@ -80,8 +83,7 @@ def _winners(
         return [(found, distances)]
 
     own = np.ones(len(rows)) if weights is None else np.minimum(weights, 1)
-    padded = np.append(tables, np.zeros(LANES))  # vectors read past a table's end
-    stacked = padded[:-LANES].reshape(len(tables), -1)
+    stacked = np.pad(tables, ((0, 0), (0, LANES)))
     past = own, pulls.node_cells, np.array(past_winners), stacked, np.array(gains)
 
     def make_past() -> tuple:

@@ -20,7 +20,7 @@ class Pulls:
         self.node_cells = np.argsort(self.cell_nodes, kind="stable")[-len(plan.grid) :]
 
     def tables(self, sigmas: np.ndarray, dtype: np.dtype) -> Iterator[np.ndarray]:
-        """Yield each sigma's weights, with room for a vector that reads past their end."""
+        """Yield each sigma's weights, and then `LANES` more for a vector that reads past them."""
         separation, size = self._stepping.separation, len(self._stepping.table_index)
         index = np.append(self._stepping.table_index, np.zeros(LANES, np.intp))
         count = max(1, _TABLES_AT_ONCE // size)
@@ -28,7 +28,7 @@ class Pulls:
             weights = self._neighborhood.weights(
                 sigmas.reshape(-1, 1)[first : first + count], separation
             )
-            yield from weights.astype(dtype).take(index, axis=1)[:, :size]
+            yield from weights.astype(dtype).take(index, axis=1)
 
     def blank(self, count: int, dtype: np.dtype) -> np.ndarray:
         """Return `count` rows of zeros, with a value for each cell and room for whole vectors."""

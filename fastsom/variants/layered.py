@@ -172,8 +172,10 @@ def _column_numbers(name: str, columns: Any, numbers: dict[str, int], width: int
 
 def _check_cover(layers: list[Layer], n_features: int) -> None:
     columns = np.concatenate([np.empty(0, np.intp), *(layer.columns for layer in layers)])
+    if not ((columns >= 0) & (columns < n_features)).all():
+        raise ValueError(f"The layers have a column that is not among the {n_features} of X.")
     counts = np.bincount(columns, minlength=n_features)
-    if len(wrong := np.flatnonzero(counts != (np.arange(len(counts)) < n_features))):
+    if len(wrong := np.flatnonzero(counts != 1)):
         raise ValueError(
             f"Column {wrong[0]} of X is listed {counts[wrong[0]]} times in the layers. Put each "
             "column in exactly one layer, or drop it from X."

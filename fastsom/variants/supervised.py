@@ -10,14 +10,14 @@ from scipy import sparse
 from sklearn.base import ClassifierMixin, MultiOutputMixin, RegressorMixin
 from sklearn.metrics import r2_score
 from sklearn.utils._param_validation import Interval
-from sklearn.utils.validation import _check_sample_weight, check_consistent_length, check_is_fitted
+from sklearn.utils.validation import check_consistent_length, check_is_fitted
 
 from fastsom.base import State
 from fastsom.limits import check_table_size
 from fastsom.rows import Metric, Rows, SparseRows, make_rows
 from fastsom.rows.layers import Layer, layers_of
 from fastsom.rows.unit import prepare_nodes
-from fastsom.validation import check_codebook, check_grid, check_weights
+from fastsom.validation import as_weights, check_codebook, check_grid, check_weights
 from fastsom.variants.balance import Stack
 from fastsom.variants.base import GridLike, Variant, end_sigma_at
 from fastsom.variants.relay import Relay
@@ -239,7 +239,7 @@ class SOMClassifier(ClassifierMixin, _Supervised):
         predicted = np.asarray(self.predict(X))
         labels, is_known = check_labels(y, self.unlabeled)
         check_consistent_length(predicted, is_known)
-        weights = _check_sample_weight(sample_weight, predicted)[is_known]
+        weights = as_weights(sample_weight, len(predicted))[is_known]
         return float(np.average(predicted[is_known] == labels, weights=weights))
 
     def _learn(self, rows: Rows, y: Any, weights: np.ndarray | None, relay: Relay) -> State:
@@ -328,7 +328,7 @@ class SOMRegressor(MultiOutputMixin, RegressorMixin, _Supervised):
         predicted, given = (it.reshape(len(it), -1) for it in both)
         if given.shape != predicted.shape:
             raise ValueError(f"y must have shape {predicted.shape}, got {given.shape}.")
-        weights = _check_sample_weight(sample_weight, predicted)
+        weights = as_weights(sample_weight, len(predicted))
         scores = [
             r2_score(truth[known], guess[known], sample_weight=weights[known])
             for truth, guess, known in zip(given.T, predicted.T, ~np.isnan(given.T), strict=True)

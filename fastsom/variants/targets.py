@@ -7,21 +7,21 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_array, column_or_1d
 
 from fastsom.parallel import Workers
-from fastsom.validation import check_values, is_label
+from fastsom.validation import as_numbers, check_values, is_label, with_mask
 
 
 def check_labels(y: Any, unlabeled: Any) -> tuple[np.ndarray, np.ndarray]:
     """Return the known labels, and which rows have one."""
     _require(y)
-    is_masked = np.ma.getmaskarray(y).ravel() if np.ma.isMaskedArray(y) else False
     # NumPy would make a NaN in a list of strings a string, and pandas' nullable integers floats.
     is_mixed = isinstance(y, list | tuple) or hasattr(getattr(y, "dtype", None), "na_value")
-    labels = column_or_1d(np.array(y, object) if is_mixed else y, warn=True)
+    given = with_mask(y, object if is_mixed else None)
+    labels = column_or_1d(np.asarray(given), warn=True)
     if labels.dtype == object:
         is_known = np.array([is_label(label) for label in labels], bool)
     else:
         is_known = labels == labels
-    is_known &= ~np.asarray(is_masked)
+    is_known &= ~np.ma.getmaskarray(given).ravel()
     if unlabeled is not None:
         is_known[is_known] = labels[is_known] != unlabeled
     labels = labels[is_known]
@@ -47,9 +47,8 @@ def number_labels(labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 def check_outputs(y: Any) -> np.ndarray:
     """Return numeric targets as float64, with NaN where they are unknown."""
     _require(y)
-    y = np.ma.filled(y.astype(np.float64), np.nan) if np.ma.isMaskedArray(y) else y
     options = {"dtype": np.float64, "order": "C", "ensure_all_finite": False, "input_name": "y"}
-    outputs = check_array(y, ensure_2d=False, **options)
+    outputs = check_array(as_numbers(y, "y"), ensure_2d=False, **options)
     check_values(outputs.reshape(len(outputs), -1), "y", Workers(1), allow_nan=True)
     return outputs
 

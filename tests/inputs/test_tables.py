@@ -3,21 +3,26 @@
 import datetime
 from decimal import Decimal
 
+import dask.array as da
+import netCDF4
 import numpy as np
 import pandas as pd
 import polars as pl
+import pyarrow as pa
 import pytest
+import xarray as xr
 from numpy.testing import assert_array_equal
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
-from fastsom import SOM
+from fastsom import SOM, SOMClassifier, SOMRegressor, metrics
 from tests.cases import ALGORITHMS, assert_same_readings, normal, readings, with_holes
 
 NAMES = ["length", "wing span", "größe"]
 X = np.round(8 * abs(normal(30, 3)))
 X32, GAPS, FLAGS = X.astype(np.float32), with_holes(X, 0.2), (X > 5).astype(float)
-FLAG_GAPS = GAPS * 0 + FLAGS
+FLAG_GAPS, GAPS32 = GAPS * 0 + FLAGS, GAPS.astype(np.float32)
+LAST_ROW_LOST = np.append(np.ones(29), np.nan)[:, None]
 FRAME = pd.DataFrame(X, columns=NAMES)
 
 
@@ -38,6 +43,34 @@ def in_frozen_bytes(values, offset=0):
     return np.frombuffer(memory, values.dtype, offset=offset).reshape(values.shape)
 
 
+def masked(values):
+    """An array whose missing cells hold a fill value under their mask."""
+    return np.ma.masked_equal(np.nan_to_num(values, nan=-999), -999)
+
+
+FILE = netCDF4.Dataset("in-memory.nc", "w", diskless=True)
+
+
+def in_netcdf(values):
+    names = [f"axis_{len(FILE.variables)}_{axis}" for axis in range(values.ndim)]
+    axes = list(map(FILE.createDimension, names, values.shape))
+    variable = FILE.createVariable(f"v{len(FILE.variables)}", values.dtype, axes, fill_value=-999)
+    variable[:] = masked(values)
+    return variable
+
+
+class Tensor:
+    """Like a PyTorch tensor, it converts to an array, but has a dtype that NumPy does not know."""
+
+    dtype = "tensor.float32"
+
+    def __init__(self, values):
+        self.values, self.shape = values, values.shape
+
+    def __array__(self, dtype=None, copy=None):
+        return np.array(self.values, dtype)
+
+
 # What is given, and the clean array that it stands for.
 FORMS = {
     "lists": (X.tolist(), X),
@@ -55,6 +88,14 @@ FORMS = {
     "masked": (np.ma.array(np.nan_to_num(GAPS, nan=np.inf), mask=np.isnan(GAPS)), GAPS),
     "masked-int": (np.ma.array(X.astype(int), mask=np.isnan(GAPS)), GAPS),
     "masked-float32": (np.ma.array(X32, mask=np.isnan(GAPS)), GAPS.astype(np.float32)),
+    "list-of-masked-rows": (list(masked(GAPS)), GAPS),
+    "list-with-one-masked-row": ([*GAPS[:-1], masked(GAPS * np.nan)[0]], GAPS * LAST_ROW_LOST),
+    "netcdf": (in_netcdf(GAPS), GAPS),
+    "netcdf-float32": (in_netcdf(GAPS32), GAPS32),
+    "list-of-netcdf-rows": (list(map(in_netcdf, GAPS)), GAPS),
+    "xarray": (xr.DataArray(GAPS32), GAPS32),
+    "tensor": (Tensor(X32), X32),
+    "list-of-tensors": (list(map(Tensor, X32)), X32),
     "nothing-masked": (np.ma.array(X), X),
     "read-only": (in_frozen_bytes(GAPS), GAPS),
     "unaligned": (in_frozen_bytes(X32, 1), X32),
@@ -66,6 +107,11 @@ FORMS = {
     "pandas-Float32": (in_pandas(GAPS, "Float32"), GAPS.astype(np.float32)),
     "pandas-Float64": (in_pandas(GAPS, "Float64"), GAPS),
     "pandas-Int64": (in_pandas(GAPS, "Int64"), GAPS),
+    "pandas-arrow": (in_pandas(GAPS, "float64[pyarrow]"), GAPS),
+    "pandas-arrow-float32": (in_pandas(GAPS32, "float32[pyarrow]"), GAPS32),
+    "pandas-arrow-int": (in_pandas(GAPS, "Int64").astype("int64[pyarrow]"), GAPS),
+    "pandas-arrow-beside-numpy": (in_pandas(GAPS).astype({"größe": "float64[pyarrow]"}), GAPS),
+    "arrow": (pa.Table.from_pandas(in_pandas(GAPS)), GAPS),
     "pandas-bool": (in_pandas(X > 5), FLAGS),
     "pandas-boolean": (in_pandas(FLAG_GAPS, "boolean"), FLAG_GAPS),
     "pandas-mixed": (FRAME.astype(dict(zip(NAMES, ["Int8", "f4", "O"], strict=True))), X),
@@ -108,6 +154,57 @@ def test_weights_may_be_a_column_of_a_frame():
     expected = SOM((3, 4)).fit(X, sample_weight=X[:, 0]).codebook_
     for frame in in_pandas(X, "Int64").set_axis(range(30, 0, -1)), in_polars(X):
         assert_array_equal(SOM((3, 4)).fit(frame, None, frame["length"]).codebook_, expected)
+
+
+@pytest.mark.parametrize("hide", [masked, in_netcdf])
+def test_a_mask_counts_on_every_other_argument(hide):
+    som, column = SOM((3, 4)).fit(X), GAPS[:, 0]
+    for rows in X, da.from_array(X, 10):
+        for method in SOM((3, 4)).fit, som.score:
+            with pytest.raises(ValueError, match="masked values in sample_weight"):
+                method(rows, sample_weight=hide(column))
+    with pytest.raises(ValueError, match="init contains NaN"):
+        SOM((5, 6), init=hide(GAPS)).fit(X)
+    with pytest.raises(ValueError, match="codebook contains NaN"):
+        SOM.from_codebook(hide(GAPS), (5, 6))
+    assert_array_equal(som.inverse_transform(hide(GAPS[:, :2])), som.inverse_transform(GAPS[:, :2]))
+    assert metrics.purity(som, X, hide(column)) == metrics.purity(som, X, column)
+    assert metrics.neighbors_kept(X, hide(GAPS), 3) == metrics.neighbors_kept(X, GAPS, 3)
+    for model in SOMClassifier((3, 4)), SOMRegressor((3, 4)):
+        assert_array_equal(model.fit(X, hide(column)).predict(X), model.fit(X, column).predict(X))
+
+
+def test_dask_blocks_keep_their_masks():
+    expected = SOM((3, 4)).fit(da.from_array(GAPS, 10)).codebook_
+    assert_array_equal(SOM((3, 4)).fit(da.from_array(masked(GAPS), 10)).codebook_, expected)
+    with pytest.raises(ValueError, match="masked values in sample_weight"):
+        SOM((3, 4)).fit(da.from_array(X, 10), sample_weight=da.from_array(masked(GAPS[:, 0]), 10))
+
+
+class AnnData:
+    """Like the real one, it has a shape and can be indexed for ever, but is no array."""
+
+    shape = X.shape
+
+    def __len__(self):
+        return len(X)
+
+    def __getitem__(self, index):
+        raise AssertionError("It was read cell by cell.")
+
+
+@pytest.mark.parametrize(
+    ("given", "remedy"),
+    [
+        (AnnData(), r"adata\.X"),
+        (in_polars(X).lazy(), r"collect\(\)"),
+        (type("Other", (AnnData,), {})(), "Pass an array"),
+    ],
+)
+def test_what_is_no_array_gets_a_remedy(given, remedy):
+    for call in SOM().fit, SOM().fit(X).predict, SOMClassifier().fit:
+        with pytest.raises(TypeError, match=remedy):
+            call(given)
 
 
 @pytest.mark.parametrize("make", [in_pandas, in_polars])
@@ -188,8 +285,10 @@ def test_every_column_that_is_not_numbers_is_named():
         X.astype(int).astype("datetime64[D]"),
         list(X.astype(int).astype("datetime64[D]")),
         [[1.0, DAY]],
+        xr.DataArray(X.astype(int).astype("datetime64[ns]")),
+        xr.DataArray(X.astype(int).astype("timedelta64[ns]")),
     ],
-    ids=["text", "lists", "objects", "strings", "dates", "list-of-dates", "date-objects"],
+    ids=lambda values: f"{type(values).__name__}-{np.asarray(values).dtype}",
 )
 def test_text_and_dates_are_not_read_as_numbers(values):
     with pytest.raises(ValueError, match="not numbers"):

@@ -3,6 +3,7 @@
 import io
 import json
 import pickle
+import re
 import struct
 import zipfile
 
@@ -11,7 +12,8 @@ import pytest
 from numpy.testing import assert_array_equal
 from scipy import sparse
 
-from fastsom import load
+from fastsom import LayeredSOM, load
+from tests.cases import peak_memory
 from tests.io.maps import SOM, Box
 
 CODEBOOK = np.arange(12.0).reshape(6, 2)
@@ -36,6 +38,10 @@ def rewrite(path, edit, compression=zipfile.ZIP_STORED):
 
 def state(manifest):
     return manifest["content"]["estimator"]["state"]
+
+
+def params(manifest):
+    return manifest["content"]["estimator"]["params"]
 
 
 def replace_codebook(path, content):
@@ -83,7 +89,7 @@ def test_other_formats_are_refused(path):
     [
         lambda manifest: manifest.update(version=2, content=None),
         lambda manifest: manifest["content"]["estimator"].update({"class": "fastsom:Future"}),
-        lambda manifest: manifest["content"]["estimator"]["params"].update(future=1),
+        lambda manifest: params(manifest).update(future=1),
         lambda manifest: state(manifest).update(future_={"tensor": 0}),
         lambda manifest: state(manifest).update(predict=None),
     ],
@@ -165,6 +171,29 @@ def test_claimed_sizes_are_checked_before_memory_is_taken(path):
     rewrite(path, lambda *_: None, zipfile.ZIP_DEFLATED)
     with pytest.raises(ValueError, match=r"claim more than|is compressed"):
         load(path)
+
+
+@pytest.mark.parametrize("name", ["labels_", "columns"])
+def test_a_huge_index_is_refused_without_taking_memory(name, path):
+    (SOM if name == "labels_" else LayeredSOM)((2, 3)).fit(CODEBOOK).save(path)
+
+    def enlarge(manifest, members):
+        number = re.search(rf'"{name}"[:,] {{"array": (\d+)', json.dumps(manifest))[1]
+        members[f"{number}.npy"] = npy(np.array([0, 2**28]))
+
+    def refused():
+        with pytest.raises(ValueError, match=r"labels_ must be|not among"):
+            load(path)
+
+    rewrite(path, enlarge)
+    assert peak_memory(refused) < 1e6
+
+
+def test_a_sparse_matrix_is_not_spread_over_huge_diagonals(path):
+    Box(sparse.csr_array(([1.0], ([0], [2**28])))).save(path)
+    as_diagonals = {"format": "dia"}
+    rewrite(path, lambda it, _: params(it)["content"]["sparse"].update(as_diagonals))
+    assert peak_memory(lambda: load(path)) < 1e6
 
 
 def test_positions_out_of_range_are_refused(path):

@@ -18,7 +18,7 @@ from sklearn.preprocessing import StandardScaler
 
 from fastsom import Grid, load
 from fastsom.io import save
-from tests.conftest import ROOT
+from tests.cases import ROOT
 from tests.io.maps import SOM, VERSION_1, Box, table
 
 X = np.random.default_rng(0).normal(size=(60, 3))

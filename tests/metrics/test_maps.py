@@ -12,7 +12,7 @@ from sklearn.preprocessing import StandardScaler
 
 from fastsom import SOM, Grid, metrics
 from tests import naive
-from tests.cases import GRIDS, normal
+from tests.cases import GRIDS, normal, peak_memory
 
 LINE = SOM.from_codebook([[0.0], [10.0], [20.0]], (1, 3))
 
@@ -27,6 +27,13 @@ def test_distortion_weighs_all_nodes(name, sigma):
     som = SOM.from_codebook(C, grid)
     for rows in (X, sparse.csr_array(X)):
         assert metrics.distortion(som, rows, sigma, weights) == pytest.approx(expected)
+
+
+@pytest.mark.parametrize("is_graph", [False, True])
+def test_a_wide_distortion_takes_no_table_of_all_pairs(is_graph):
+    grid = Grid.from_graph(Grid(60, 60)._topology.touching) if is_graph else Grid(60, 60)
+    som, X = SOM.from_codebook(normal(3600, 10), grid), normal(100, 10, seed=1)
+    assert peak_memory(lambda: metrics.distortion(som, X, sigma=15)) < 5e6
 
 
 @pytest.mark.parametrize("has_ties", [False, True])

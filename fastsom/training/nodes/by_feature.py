@@ -33,7 +33,7 @@ class NodeColumns(Nodes):
 
     def __init__(self, rows: SparseRows, n_nodes: int, dtype: np.dtype) -> None:
         self.storage = blank_columns(rows.n_features, n_nodes, dtype)
-        self._previous, self._moves = np.zeros(self.storage.shape, dtype), np.zeros(n_nodes)
+        self._previous, self._moves = np.zeros((rows.n_features, n_nodes), dtype), np.zeros(n_nodes)
         super().__init__(rows, self.storage[:, :n_nodes].T)
 
     def settle(self) -> None:
