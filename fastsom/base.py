@@ -3,7 +3,6 @@
 from collections.abc import Callable
 from functools import partial
 from numbers import Integral
-from operator import methodcaller
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -12,19 +11,31 @@ from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, Transfo
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from fastsom import readout
+from fastsom.data import Source, open_source
+from fastsom.data.checks import NO_USABLE_ROW, check_positions, framed_like
+from fastsom.data.maps import check_map, searchable_codebook
+from fastsom.data.source import AS_GIVEN, Entry
 from fastsom.grid import Grid
-from fastsom.impute import fill_gaps
-from fastsom.large import LargeRows, open_rows, open_weights
-from fastsom.large.rows import LazyLabels
 from fastsom.parallel import Workers
-from fastsom.rows import Metric, Rows, make_rows
-from fastsom.rows.base import count_hits
+from fastsom.search import Metric, Searcher, lookups, make_searcher, search_rows
+from fastsom.search.impute import fill_gaps
+from fastsom.search.searcher import weighted_sum
 from fastsom.storage import SaveMixin
-from fastsom.storage.maps import check_map
-from fastsom.validation import NO_USABLE_ROW, check_positions, framed_like
+from fastsom.storage.classes import private_state
+from fastsom.training.run import HISTORY, History, Run
 
 State = dict[str, Any]  # fitted attributes by name
+
+_LAZY_LABELS = "_lazy_labels"
+
+
+class _LazyLabels:
+    """Shows as `labels_` a Dask array, which is kept under another name so that it is not saved."""
+
+    def __get__(self, som: Any, owner: type) -> Any:
+        if som is None or _LAZY_LABELS not in vars(som):
+            raise AttributeError(f"{owner.__name__!r} object has no attribute 'labels_'")
+        return vars(som)[_LAZY_LABELS]
 
 
 class FitPredictMixin:
@@ -51,7 +62,7 @@ class FittedMap(ClassNamePrefixFeaturesOutMixin, TransformerMixin, SaveMixin, Ba
 
     codebook_: np.ndarray
     grid_: Grid
-    labels_: Any = LazyLabels()
+    labels_: Any = _LazyLabels()
     n_jobs: int | None
     history_: dict[str, np.ndarray]
     # As fitted, so that set_params cannot part a codebook from its metric.
@@ -61,7 +72,9 @@ class FittedMap(ClassNamePrefixFeaturesOutMixin, TransformerMixin, SaveMixin, Ba
     _n_features_out = 2
 
     def predict(self, X: ArrayLike) -> np.ndarray:
-        """Return the winner of each row: its nearest node, and the lowest of several.
+        """Return each row's winner, or best matching unit (BMU): its nearest node.
+
+        Of equally near nodes, the lowest wins.
 
         Parameters
         ----------
@@ -72,8 +85,7 @@ class FittedMap(ClassNamePrefixFeaturesOutMixin, TransformerMixin, SaveMixin, Ba
         ndarray of int, shape (n_samples,)
             -1 for a row that has no winner.
         """
-        rows = self._rows(X)
-        return rows.per_row(methodcaller("winners", self._codebook_for(rows)), (), np.int32)
+        return self._source(X).map(partial(lookups.bmus, self._codebook()), Entry(np.int32))
 
     def transform(self, X: ArrayLike) -> np.ndarray:
         """Return each row's continuous position on the map.
@@ -90,12 +102,11 @@ class FittedMap(ClassNamePrefixFeaturesOutMixin, TransformerMixin, SaveMixin, Ba
         ndarray, shape (n_samples, 2)
             (x, y) in the units of ``grid_.positions``. NaN for a row that has no winner.
         """
-        rows = self._rows(X)
-        task = partial(readout.place, self._codebook_for(rows), self.grid_._topology)
-        return rows.per_row(task, (2,), rows.dtype)
+        source, task = self._source(X), partial(lookups.positions, self._codebook(), self.grid_)
+        return source.map(task, Entry(source.dtype, (2,)))
 
     def kneighbors(self, X: ArrayLike, n_neighbors: int = 2) -> tuple[np.ndarray, np.ndarray]:
-        """Return the nearest nodes of each row, nearest first, and the lowest first on a tie.
+        """Return the nearest nodes of each row: its BMU first, and the lowest first on a tie.
 
         Parameters
         ----------
@@ -109,19 +120,16 @@ class FittedMap(ClassNamePrefixFeaturesOutMixin, TransformerMixin, SaveMixin, Ba
         nodes : ndarray of int, shape (n_samples, n_neighbors)
             -1 for a row that has no winner.
         """
-        rows = self._rows(X)
+        source = self._source(X)
         if not isinstance(n_neighbors, Integral) or not 1 <= n_neighbors <= len(self.grid_):
             raise ValueError(
                 f"n_neighbors must be an integer from 1 to the map's {len(self.grid_)} nodes, "
                 f"got {n_neighbors!r}."
             )
-        task = partial(
-            readout.nearest_with_distances, self._codebook_for(rows), k := int(n_neighbors)
-        )
-        if rows.is_held:
-            return task(rows)
-        both = rows.per_row(lambda rows: np.stack(task(rows), axis=1), (2, k), np.float64)
-        return both[:, 0], both[:, 1].astype(np.int32)
+        k = int(n_neighbors)
+        task = partial(lookups.nearest_nodes, self._codebook(), k)
+        distances, nodes = source.map_several(task, [Entry(float, (k,)), Entry(np.int32, (k,))])
+        return distances, nodes
 
     def inverse_transform(self, X: ArrayLike) -> np.ndarray:
         """Interpolate the codebook at positions on the map.
@@ -139,11 +147,10 @@ class FittedMap(ClassNamePrefixFeaturesOutMixin, TransformerMixin, SaveMixin, Ba
         ndarray, shape (n_samples, n_features)
             NaN where the position is NaN.
         """
-        check_is_fitted(self)
-        points = check_positions(X, "X")
+        codebook, points = self._codebook(), check_positions(X, "X")
         weights = self.grid_._topology.interpolation(np.clip(np.nan_to_num(points), -1e15, 1e15))
         weights.data /= np.repeat(weights.sum(axis=1), np.diff(weights.indptr))
-        values = weights.astype(self.codebook_.dtype) @ self.codebook_
+        values = weights.astype(codebook.dtype) @ codebook
         values[np.isnan(points).any(axis=1)] = np.nan
         return values
 
@@ -159,9 +166,10 @@ class FittedMap(ClassNamePrefixFeaturesOutMixin, TransformerMixin, SaveMixin, Ba
         ndarray, shape (n_samples,)
             NaN for a row that has no winner.
         """
-        rows = self._rows(X)
-        task = partial(readout.nearest_with_distances, self._codebook_for(rows), 1)
-        return rows.per_row(lambda rows: -task(rows)[0].ravel(), (), np.float64)
+        task = partial(lookups.quantization_errors, self._codebook())
+        errors = self._source(X).map(task, Entry(np.float64))
+        errors *= -1
+        return errors
 
     def score(self, X: ArrayLike, y: Any = None, sample_weight: ArrayLike | None = None) -> float:
         """Return minus the quantization error, so that higher is better.
@@ -190,8 +198,8 @@ class FittedMap(ClassNamePrefixFeaturesOutMixin, TransformerMixin, SaveMixin, Ba
         -------
         float
         """
-        rows = self._rows(X)
-        return mean_over(partial(readout.errors, self.codebook_), rows, sample_weight)
+        task = partial(lookups.quantization_errors, self._codebook())
+        return mean_over(task, self._source(X, sample_weight))
 
     def topographic_error(self, X: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
         """Return the share of rows whose two nearest nodes do not touch.
@@ -208,10 +216,8 @@ class FittedMap(ClassNamePrefixFeaturesOutMixin, TransformerMixin, SaveMixin, Ba
         float
             0 on a map of one node.
         """
-        rows = self._rows(X)
-        return mean_over(
-            partial(readout.tears, self.codebook_, self.grid_._topology), rows, sample_weight
-        )
+        task = partial(lookups.topographic_errors, self._codebook(), self.grid_)
+        return mean_over(task, self._source(X, sample_weight))
 
     def hits(self, X: ArrayLike) -> np.ndarray:
         """Count the rows that each node wins.
@@ -224,7 +230,8 @@ class FittedMap(ClassNamePrefixFeaturesOutMixin, TransformerMixin, SaveMixin, Ba
         -------
         ndarray of int, shape (n_nodes,)
         """
-        return self._hits(X, None).astype(np.intp, copy=False)
+        counts = self._source(X).reduce(partial(lookups.hits, self._codebook()), np.add)
+        return counts.astype(np.intp, copy=False)
 
     def u_matrix(self) -> np.ndarray:
         """Return each node's mean distance to the nodes of its first ring.
@@ -234,10 +241,9 @@ class FittedMap(ClassNamePrefixFeaturesOutMixin, TransformerMixin, SaveMixin, Ba
         ndarray, shape (n_nodes,)
             0 for a node without neighbours.
         """
-        check_is_fitted(self)
-        ring = self.grid_._topology.link(1)[0]
-        nodes = make_rows(self.codebook_, self._fitted_metric, Workers(self.n_jobs))
-        distances = nodes.distances(self.codebook_, np.ascontiguousarray(ring))
+        codebook, ring = self._codebook(), self.grid_._topology.link(1)[0]
+        nodes = make_searcher(self._fitted_metric, codebook, Workers(self.n_jobs))
+        distances = nodes.distances(codebook, np.ascontiguousarray(ring))
         return np.nansum(distances, axis=1) / np.maximum((ring >= 0).sum(axis=1), 1)
 
     def impute(self, X: ArrayLike) -> Any:
@@ -258,12 +264,15 @@ class FittedMap(ClassNamePrefixFeaturesOutMixin, TransformerMixin, SaveMixin, Ba
             A frame comes back as a frame of floats. Sparse input has no missing values, and comes
             back as a CSR array. For a large file this is a memory map of a temporary file.
         """
-        check_is_fitted(self)
-        metric, workers = self._fitted_metric, Workers(self.n_jobs)
-        rows = open_rows(self, X, Metric("euclidean"), workers, reset=False)  # values as given
-        error = self._typical_error(X) if not rows.is_held or rows.has_gaps else 0.0
-        task = partial(fill_gaps, self._codebook_for(rows), metric, error)
-        return rows.per_value(task) if isinstance(rows, LargeRows) else framed_like(X, task(rows))
+        codebook, metric = self._codebook(), self._fitted_metric
+        source = self._source(X).searched_by(AS_GIVEN)
+        if len(errors := self.history_["quantization_error"]):
+            error = errors[-8:].min()  # the last may be that of a few odd rows
+        elif source.has_gaps and (rows := self._source(X)).n_active:  # it was not trained here
+            error = mean_over(partial(lookups.quantization_errors, codebook), rows)
+        else:
+            error = 0.0
+        return framed_like(X, source.map_values(partial(fill_gaps, codebook, metric, error)))
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "codebook_")
@@ -276,16 +285,20 @@ class FittedMap(ClassNamePrefixFeaturesOutMixin, TransformerMixin, SaveMixin, Ba
 
     def __getstate__(self) -> State:
         state = super().__getstate__()
-        return {name: value for name, value in state.items() if name != LazyLabels.KEY}
+        return {name: value for name, value in state.items() if name != _LAZY_LABELS}
 
     def _check_state(self) -> None:
-        if self.__sklearn_is_fitted__():
-            check_map(self)
+        if not self.__sklearn_is_fitted__():
+            return
+        for name in ("grid_", "n_features_in_", *sorted(private_state(type(self)))):
+            if not hasattr(self, name):
+                raise ValueError(f"The map has a codebook_ but no {name}.")
+        check_map(self)
 
     def _adopt(self, state: State) -> Self:
         """Take on a whole result in one step, which an interrupt cannot cut in two."""
         kept = {name: value for name, value in vars(self).items() if not name.endswith("_")}
-        kept.pop(LazyLabels.KEY, None)
+        kept.pop(_LAZY_LABELS, None)
         self.__dict__ = kept | state
         return self
 
@@ -293,28 +306,44 @@ class FittedMap(ClassNamePrefixFeaturesOutMixin, TransformerMixin, SaveMixin, Ba
     def _fitted_metric(self) -> Metric:
         return Metric(self._metric, self._metric_params)
 
-    def _rows(self, X: ArrayLike) -> Rows:
+    def _codebook(self) -> np.ndarray:
+        """Return the nodes for a search. They are checked each time, since users may edit them."""
         if not hasattr(self, "codebook_"):  # far quicker than the full check
             check_is_fitted(self)
-        return open_rows(self, X, self._fitted_metric, Workers(self.n_jobs), reset=False)
+        return searchable_codebook(self, self._fitted_metric)
 
-    def _hits(self, X: ArrayLike, sample_weight: Any) -> np.ndarray:
-        """Return the weight that each node wins."""
-        rows = self._rows(X)
-        weights = None if sample_weight is None else open_weights(sample_weight, rows)
-        return rows.fold(partial(count_hits, self.codebook_), np.add, weights)
+    def _source(self, X: ArrayLike, sample_weight: Any = None) -> Source:
+        """Return checked rows, to be searched under the map's metric."""
+        if not hasattr(self, "codebook_"):
+            check_is_fitted(self)
+        opener = partial(search_rows, self._fitted_metric)
+        return open_source(self, X, sample_weight, Workers(self.n_jobs), False, opener)
 
-    def _codebook_for(self, rows: Rows) -> np.ndarray:
-        """Return the codebook, as a copy if the result may be lazy."""
-        return self.codebook_ if rows.is_held else self.codebook_.copy()
 
-    def _typical_error(self, X: ArrayLike) -> float:
-        """Return the error at which training ended, or for a map not trained here that of `X`."""
-        if len(errors := self.history_["quantization_error"]):
-            return errors[-8:].min()  # the last may be that of a few odd rows
-        rows = self._rows(X)
-        task = partial(readout.errors, self.codebook_)
-        return mean_over(task, rows, None) if rows.count(None) else 0.0
+def map_state(
+    codebook: np.ndarray, grid: Grid, metric: Metric, history: History | None = None
+) -> State:
+    """Return the attributes that a map's lookups need."""
+    history = history or {name: np.empty(0) for name in HISTORY}
+    return {
+        "codebook_": codebook,
+        "grid_": grid,
+        "history_": history,
+        "n_epochs_": len(history["shift"]),
+        "n_features_in_": codebook.shape[1],
+        "_metric": metric.name,
+        "_metric_params": dict(metric.params),
+    }
+
+
+def run_state(run: Run) -> State:
+    """Return the `map_state` of a run as it stands."""
+    return map_state(run.codebook.export(), run.plan.grid, run.codebook.metric, run.history)
+
+
+def labels_state(labels: Any) -> State:
+    """Return the attribute that holds `labels`, lazy or not."""
+    return {"labels_" if isinstance(labels, np.ndarray) else _LAZY_LABELS: labels}
 
 
 def input_state(estimator: BaseEstimator) -> State:
@@ -323,17 +352,14 @@ def input_state(estimator: BaseEstimator) -> State:
     return {name: value for name, value in vars(estimator).items() if name in names}
 
 
-def mean_over(measure: Callable[[Rows], np.ndarray], rows: Rows, sample_weight: Any) -> float:
+def mean_over(measure: Callable[[Searcher], np.ndarray], source: Source) -> float:
     """Return the weighted mean of a `measure` of each row."""
 
-    def task(rows: Rows, weights: np.ndarray | None) -> np.ndarray:
-        values = measure(rows)
-        if weights is not None:  # a row that does not count may be infinitely far
-            values = np.where(weights > 0, values, 0) * weights
-        return np.array([values.sum(), rows.total_weight(weights)])
+    def task(searcher: Searcher, weights: np.ndarray | None) -> np.ndarray:
+        weight = len(searcher) if weights is None else weights.sum()
+        return np.array([weighted_sum(measure(searcher), weights), weight])
 
-    sums: np.ndarray = rows.fold(task, np.add, open_weights(sample_weight, rows))
-    total, weight = sums
+    total, weight = source.reduce(task, np.add)
     if weight == 0:
         raise ValueError(NO_USABLE_ROW)
     return float(total / weight)

@@ -1,24 +1,41 @@
 """The self-organizing map estimator."""
 
+import copy
 from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
 from numbers import Integral, Real
 from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.callback import CallbackSupportMixin, with_callbacks
-from sklearn.utils._param_validation import Interval, StrOptions
 
-from fastsom.base import FitPredictMixin, FittedMap, State
-from fastsom.fitting import fit_all, fit_chunk, map_state, stream_of
+from fastsom.base import (
+    FitPredictMixin,
+    FittedMap,
+    State,
+    input_state,
+    labels_state,
+    map_state,
+    run_state,
+)
+from fastsom.compat import CallbackSupportMixin, Interval, StrOptions
+from fastsom.data import load_source, open_source
+from fastsom.data.checks import check_codebook, check_grid, check_values
+from fastsom.data.source import Entry
 from fastsom.grid import NEIGHBORHOODS, Grid
-from fastsom.rows import Metric
-from fastsom.rows.unit import prepare_nodes
+from fastsom.parallel import Workers
+from fastsom.search.lookups import bmus, count_hits
+from fastsom.search.unit import prepare_nodes
 from fastsom.storage.atomic import FilePath
-from fastsom.training.loop import RULES
+from fastsom.training.checkpoint import Checkpoint
+from fastsom.training.initialization import INITS
+from fastsom.training.loop import RULES, OnEpoch, train
+from fastsom.training.monitor import Monitor, Watch
+from fastsom.training.run import Run
 from fastsom.training.schedules import SCHEDULES
-from fastsom.training.starts import STARTS
-from fastsom.validation import check_codebook, check_grid
+from fastsom.training.settings import Settings
+from fastsom.training.streaming import Stream, train_chunk
 
 Scheduled = str | float | tuple[float, float] | Callable[[float], float]
 _AUTO = StrOptions({"auto"})
@@ -124,7 +141,7 @@ default="pca"
         "ring_decay": [_SHARE],
         "adjust_ratio": [_SHARE],
         "leave_one_out": [_AUTO, "boolean"],
-        "init": [StrOptions(set(STARTS)), "array-like"],
+        "init": [StrOptions(set(INITS)), "array-like"],
         "init_scale": [Interval(Real, 0, None, closed="neither")],
         "metric": [str, callable],
         "metric_params": [dict, None],
@@ -141,7 +158,7 @@ default="pca"
         ],
     }
     _saved_private = ("_stream",)
-    _stream: dict[str, Any] | None  # None stands for the hits in labels_, after the schedule's end
+    _stream: dict[str, Any] | None  # see `_stream_so_far`
 
     def __init__(
         self,
@@ -210,16 +227,15 @@ default="pca"
             With an empty `history_` and no `labels_`.
         """
         som = cls(grid, **params)
-        metric, grid = som._check_params(), check_grid(grid)
+        metric, grid = som._settings().metric, check_grid(grid)
         if metric.missing_param:
             raise ValueError(
                 f"metric={metric.name!r} has no data to take its scale from. "
                 f"Pass it as metric_params={{{metric.missing_param!r}: ...}}."
             )
         nodes = prepare_nodes(check_codebook(codebook, grid, "codebook"), metric)
-        return som._adopt(map_state(nodes, grid, metric))
+        return som._adopt(map_state(nodes, grid, metric) | _unknown_hits(grid))
 
-    @with_callbacks
     def fit(
         self,
         X: ArrayLike,
@@ -247,8 +263,9 @@ default="pca"
         -------
         self
         """
-        metric = self._check_params()
-        return self._adopt(fit_all(self, metric, X, y, sample_weight, checkpoint, self._twin))
+        with Monitor.of(self, X, y, sample_weight) as monitor:
+            state = self._learn(X, y, sample_weight, monitor, checkpoint)
+            return self._adopt(monitor.finish(state))
 
     def partial_fit(
         self, X: ArrayLike, y: Any = None, sample_weight: ArrayLike | None = None
@@ -278,24 +295,65 @@ default="pca"
                 "partial_fit sees each row once, so there is no row to leave out. "
                 "Use leave_one_out='auto', or fit."
             )
-        return self._adopt(fit_chunk(self, self._check_params(), X, sample_weight))
+        settings, draft, is_first = self._settings(), copy.copy(self), not hasattr(self, "grid_")
+        chunk = load_source(draft, X, sample_weight, Workers(self.n_jobs), reset=is_first)
+        if is_first:
+            stream, init, past, dtype, n_epochs = None, settings.init, {}, chunk.dtype, 0
+        else:
+            init, stream, past = self._codebook(), self._stream_so_far(), self.history_
+            settings = replace(settings, grid=self.grid_, metric=self._fitted_metric)
+            dtype, n_epochs = init.dtype, self.n_epochs_
+        run, stream, entry = train_chunk(chunk, settings, init, stream, n_epochs)
+        with np.errstate(over="ignore"):
+            nodes = run.codebook.export(dtype)
+        check_values(nodes, f"The map's {dtype} codebook, after this chunk,", chunk.workers)
+        history = {name: np.append(past.get(name, []), value) for name, value in entry.items()}
+        state = map_state(nodes, run.plan.grid, run.codebook.metric, history) | input_state(draft)
+        labels = run.source.map(partial(bmus, nodes), Entry(np.int32))
+        return self._adopt(state | {"labels_": labels, "_stream": vars(stream)})
 
-    def _check_state(self) -> None:
-        super()._check_state()
-        if self.__sklearn_is_fitted__() and stream_of(self).hits.shape != (len(self.grid_),):
-            raise ValueError("The map's hits do not match its grid.")
+    def _learn(
+        self, X: Any, y: Any, sample_weight: Any, watch: Watch, checkpoint: FilePath | None = None
+    ) -> State:
+        """Return the fitted attributes, and leave the estimator as it is."""
+        settings, draft = self._settings(), copy.copy(self)
+        source = open_source(draft, X, sample_weight, Workers(self.n_jobs), reset=True)
 
-    def _check_params(self) -> Metric:
+        def describe(run: Run) -> State:
+            return run_state(run) | input_state(draft) | _unknown_hits(run.plan.grid)
+
+        on_epoch: OnEpoch = partial(watch, describe)
+        if checkpoint is not None:
+            params = {name: getattr(self, name) for name in SOM._get_param_names()}
+            on_epoch = Checkpoint(
+                checkpoint, params, lambda run: SOM(**params)._adopt(describe(run)), on_epoch
+            )
+        run = train(source, settings, on_epoch)
+        labels, hits = run.labels_and_hits()
+        stream = Stream.after_fit(hits, run.source.n_active, run.history)
+        return describe(run) | labels_state(labels) | {"_stream": vars(stream)}
+
+    def _settings(self) -> Settings:
         if isinstance(self.grid, Real):  # say what to pass, rather than list types
             check_grid(self.grid)
         self._validate_params()
-        if self.algorithm == "stochastic" and self.batch_size is not None:
-            raise ValueError(
-                "algorithm='stochastic' updates after each row and takes no batch_size. "
-                "Leave batch_size at None, or use algorithm='minibatch'."
-            )
-        return Metric.checked(self.metric, self.metric_params)
+        return Settings.of(self)
 
-    def _twin(self, state: State) -> "SOM":
-        """Return a plain map with these parameters and the fitted attributes `state`."""
-        return SOM(**{name: getattr(self, name) for name in SOM._get_param_names()})._adopt(state)
+    def _stream_so_far(self) -> Stream:
+        """Return the state from which `partial_fit` goes on. Format version 1 may have None."""
+        if self._stream is None:
+            hits = count_hits(self.labels_, None, len(self.grid_))
+            return Stream.after_fit(hits, len(self.labels_), self.history_)
+        if np.shape(self._stream["hits"]) != (len(self.grid_),):
+            raise ValueError("The map's hits do not match its grid.")
+        return Stream(**self._stream)
+
+    def _check_state(self) -> None:
+        super()._check_state()
+        if self.__sklearn_is_fitted__():
+            self._stream_so_far()
+
+
+def _unknown_hits(grid: Grid) -> State:
+    """Return the state for `partial_fit` of a map as if each node had won one row."""
+    return {"_stream": vars(Stream(1.0, np.ones(len(grid)), len(grid)))}

@@ -10,17 +10,26 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import sparse
 from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
-from sklearn.utils import Tags, assert_all_finite
-from sklearn.utils._param_validation import Interval
-from sklearn.utils.validation import check_is_fitted
+from sklearn.utils import Tags
+from sklearn.utils.validation import check_is_fitted, validate_data
 
-from fastsom.large import loaded
-from fastsom.neighbors import PRECOMPUTED, Neighbors, Space, check_metric, make_space, prepare
+from fastsom.compat import Interval
+from fastsom.data import loaded
+from fastsom.data.checks import as_numbers, check_rows, check_values
 from fastsom.parallel import Workers, serial_blas
-from fastsom.rows import Metric
+from fastsom.search import Metric
+from fastsom.search.neighbors import (
+    DenseSpace,
+    GraphSpace,
+    Neighbors,
+    Space,
+    SparseSpace,
+    TableSpace,
+    make_space,
+    prepare,
+)
 from fastsom.som import SOM
 from fastsom.storage import SaveMixin
-from fastsom.validation import as_numbers, check_rows, check_values
 
 COUNT = Interval(Integral, 1, None, closed="left")
 NON_NEGATIVE = Interval(Real, 0, None, closed="left")
@@ -41,6 +50,7 @@ class Embedding(SaveMixin, ClassNamePrefixFeaturesOutMixin, TransformerMixin, Ba
         "_reference",
         "_reference_rows",
     )
+    _sparse_metrics: ClassVar[tuple[str, ...]] = ("euclidean", "cosine")
     n_components: int
     metric: str | Callable[..., float]
     metric_params: dict[str, Any] | None
@@ -53,7 +63,8 @@ class Embedding(SaveMixin, ClassNamePrefixFeaturesOutMixin, TransformerMixin, Ba
         Parameters
         ----------
         X : array-like or sparse matrix, shape (n_samples, n_features)
-            Or (n_samples, n_samples) distances, if the metric is "precomputed".
+            Or (n_samples, n_samples) distances, if the metric is "precomputed". `Isomap` and `TSNE`
+            also take a sparse graph of the distances to each row's neighbours.
         y : ignored
 
         Returns
@@ -62,8 +73,7 @@ class Embedding(SaveMixin, ClassNamePrefixFeaturesOutMixin, TransformerMixin, Ba
         """
         self._validate_params()
         draft, workers = copy.copy(self), Workers(self.n_jobs)
-        metric = check_metric(self.metric, self.metric_params)
-        draft._fit(make_space(*check_rows(draft, loaded(X), workers, reset=True), metric, workers))
+        draft._fit(open_space(draft, loaded(X), self._checked_metric(), workers))
         self.__dict__ = draft.__dict__
         return self
 
@@ -89,16 +99,22 @@ class Embedding(SaveMixin, ClassNamePrefixFeaturesOutMixin, TransformerMixin, Ba
         ndarray, shape (n_samples, n_components)
         """
         check_is_fitted(self)
-        metric, workers = Metric(self._metric, self._metric_params), Workers(self.n_jobs)
-        X = loaded(X)
-        if metric == PRECOMPUTED:
-            assert_all_finite(X, input_name="X")
-        values, has_gaps = check_rows(self, X, workers, reset=False)
-        is_sparse = sparse.issparse(self._reference)
-        values = sparse.csr_array(values) if is_sparse else values
-        values = prepare(values, has_gaps, metric, workers)
-        columns = self._reference_rows if metric == PRECOMPUTED else None
-        space = Space(self._reference, metric, workers, columns)
+        self._check_state()  # users may have replaced attributes, and kernels trust them
+        metric = Metric(self._metric, self._metric_params, is_between_rows=True)
+        X, workers, reference = loaded(X), Workers(self.n_jobs), self._reference
+        values, has_gaps = check_rows(BaseEstimator(), X, workers, True, 0, metric.is_precomputed)
+        is_sparse = sparse.issparse(values if metric.is_precomputed else reference)
+        values = prepare(
+            sparse.csr_array(values) if is_sparse else values, has_gaps, metric, workers
+        )
+        validate_data(self, X, reset=False, skip_check_array=True)
+        space: Space
+        if not metric.is_precomputed:
+            space = (SparseSpace if is_sparse else DenseSpace)(reference, metric, workers)
+        elif is_sparse:
+            space = GraphSpace(reference, metric, workers)
+        else:
+            space = TableSpace(reference, metric, workers, self._reference_rows)
         out = np.empty((values.shape[0], self._n_features_out), values.dtype)
         size = len(out) if is_sparse else max(1, _BLOCK_VALUES // values.shape[1])
         with serial_blas():
@@ -116,16 +132,19 @@ class Embedding(SaveMixin, ClassNamePrefixFeaturesOutMixin, TransformerMixin, Ba
     def _place(self, reference: Space, queries: Any) -> np.ndarray:
         """Return the positions of new rows."""
 
-    def _graph_width(self, n_samples: int) -> int:
+    def _checked_metric(self) -> Metric:
+        return Metric.checked(self.metric, self.metric_params, is_between_rows=True)
+
+    def _graph_width(self, space: Space) -> int:
         """Return the number of neighbours of each row that a fit needs."""
         return 0
 
     def _fit(self, space: Space) -> None:
         if len(space) < 2:
             raise ValueError("An embedding needs at least 2 rows, but X has 1 sample.")
-        if self._graph_width(len(space)) >= len(space):
+        if self._graph_width(space) >= len(space):
             raise ValueError(
-                f"n_neighbors={self._graph_width(len(space))} needs more than the {len(space)} "
+                f"n_neighbors={self._graph_width(space)} needs more than the {len(space)} "
                 "samples of X. Use fewer neighbours."
             )
         with serial_blas():
@@ -133,7 +152,7 @@ class Embedding(SaveMixin, ClassNamePrefixFeaturesOutMixin, TransformerMixin, Ba
         self.embedding_ = np.ascontiguousarray(layout, space.values.dtype)
         self._metric, self._metric_params = space.metric.name, dict(space.metric.params)
         self._reference_rows = rows = np.arange(len(space)) if rows is None else rows
-        is_table = space.metric == PRECOMPUTED
+        is_table = space.metric.is_precomputed
         self._reference = np.empty((len(rows), 0)) if is_table else space.values[rows]
 
     def _pin(self, positions: np.ndarray, found: Neighbors) -> np.ndarray:
@@ -151,9 +170,9 @@ class Embedding(SaveMixin, ClassNamePrefixFeaturesOutMixin, TransformerMixin, Ba
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
-        is_table = self.metric == PRECOMPUTED.name
+        is_table = self.metric == "precomputed"
         tags.input_tags.pairwise = tags.input_tags.positive_only = is_table
-        tags.input_tags.sparse = self.metric in ("euclidean", "cosine")
+        tags.input_tags.sparse = self.metric in self._sparse_metrics
         tags.transformer_tags.preserves_dtype = ["float64", "float32"]
         return tags
 
@@ -161,7 +180,7 @@ class Embedding(SaveMixin, ClassNamePrefixFeaturesOutMixin, TransformerMixin, Ba
         if not self.__sklearn_is_fitted__():
             return
         rows, reference, layout = self._reference_rows, self._reference, self.embedding_
-        width = 0 if self._metric == PRECOMPUTED.name else self.n_features_in_
+        width = 0 if self._metric == "precomputed" else self.n_features_in_
         are_floats = all(part.dtype in (np.float32, np.float64) for part in (reference, layout))
         if not are_floats or layout.ndim != 2 or reference.shape != (len(rows), width):
             raise ValueError("embedding_ and the rows kept for transform do not match.")
@@ -170,6 +189,13 @@ class Embedding(SaveMixin, ClassNamePrefixFeaturesOutMixin, TransformerMixin, Ba
         if sparse.issparse(reference):
             sparse.csr_array(reference).check_format()
         check_values(reference, "The data kept for transform", Workers(1))
+
+
+def open_space(estimator: BaseEstimator, X: Any, metric: Metric, workers: Workers) -> Space:
+    """Return the space of the rows `X`, whose columns the estimator records."""
+    # In a graph, a stored zero is the distance to an equal row.
+    checked = check_rows(estimator, X, workers, reset=True, keeps_zeros=metric.is_precomputed)
+    return make_space(*checked, metric, workers)
 
 
 def check_start(init: Any, n_samples: int, n_components: int) -> np.ndarray:

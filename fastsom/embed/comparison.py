@@ -11,19 +11,18 @@ from sklearn.base import BaseEstimator, clone
 from sklearn.utils import get_tags
 
 from fastsom.base import FittedMap
-from fastsom.embed.base import Embedding
+from fastsom.data import loaded
+from fastsom.data.labels import one_each
+from fastsom.embed.base import Embedding, open_space
 from fastsom.embed.isomap import Isomap
 from fastsom.embed.lle import LocallyLinearEmbedding
 from fastsom.embed.mds import MDS
 from fastsom.embed.tsne import TSNE
-from fastsom.large import loaded
 from fastsom.metrics.embedding import check_rank_count, rolled, score_ranks, shared_neighbors
-from fastsom.metrics.labels import one_each
-from fastsom.neighbors import Space, check_metric, make_space
 from fastsom.parallel import Workers
-from fastsom.rows import Metric
+from fastsom.search import EUCLIDEAN, Metric
+from fastsom.search.neighbors import DenseSpace, Space
 from fastsom.som import SOM
-from fastsom.validation import check_rows
 
 if TYPE_CHECKING:
     from fastsom.plot.page import Page
@@ -165,17 +164,17 @@ def compare(
     options = {"metric": metric, "metric_params": metric_params, "random_state": random_state}
     estimators = _estimators(methods, som, options | {"n_jobs": n_jobs})
     X, inputs, workers = loaded(X), BaseEstimator(), Workers(n_jobs)
-    distance = check_metric(metric, metric_params)
-    space = make_space(*check_rows(inputs, X, workers, reset=True), distance, workers)
+    distance = Metric.checked(metric, metric_params, is_between_rows=True)
+    space = open_space(inputs, X, distance, workers)
     check_rank_count(n_neighbors, len(space))
     for title, values in {"names": names, "labels": labels}.items():
         if values is not None:
             one_each(values, len(space), title, "rows", object)
     targets = {name: _target(name, each, labels) for name, each in estimators.items()}
     sharing = {
-        name: min(each._graph_width(len(space)), len(space) - 1)
+        name: min(each._graph_width(space), len(space) - 1)
         for name, each in estimators.items()
-        if isinstance(each, Embedding) and _has_metric(each, metric, metric_params)
+        if isinstance(each, Embedding) and _is_same(each._checked_metric(), distance)
     }
     start = time.perf_counter()
     space.graph(max([n_neighbors, *sharing.values()]))
@@ -230,10 +229,10 @@ def _target(name: str, estimator: Any, labels: ArrayLike | None) -> list[ArrayLi
     return [labels]
 
 
-def _has_metric(estimator: Embedding, metric: Any, params: dict[str, Any] | None) -> bool:
-    own, wanted = estimator.metric_params or {}, params or {}
-    is_same = estimator.metric == metric and own.keys() == wanted.keys()
-    return is_same and all(np.array_equal(own[key], wanted[key]) for key in own)
+def _is_same(first: Metric, second: Metric) -> bool:
+    own, other = first.params, second.params
+    is_alike = first.name == second.name and own.keys() == other.keys()
+    return is_alike and all(np.array_equal(own[key], other[key]) for key in own)
 
 
 def _measure(space: Space, embeddings: dict, estimators: dict, k: int) -> dict[str, list]:
@@ -245,7 +244,7 @@ def _measure(space: Space, embeddings: dict, estimators: dict, k: int) -> dict[s
         points = np.ascontiguousarray(layout, np.float64)
         if isinstance(som := estimators[name], FittedMap):
             points = rolled(points, som.grid_)
-        shown.append(Space(points, Metric("euclidean"), space.workers).graph(k).rows)
+        shown.append(DenseSpace(points, EUCLIDEAN, space.workers).graph(k).rows)
     rows = np.arange(0, len(space), -(-len(space) // _MOST_RANKED_ROWS))
     ranks = np.hsplit(space.ranks(rows, np.hstack(shown)[rows]), len(shown))
     return {

@@ -8,6 +8,7 @@ from scipy import sparse
 from scipy.special import entr
 
 from fastsom.kernels.forces import CELL_WIDTH, LEAF, attract, log_spreads, repel, summarize
+from fastsom.kernels.sparse import Csr
 from fastsom.kernels.tree import split_keys
 from fastsom.kernels.vector import LANES, aligned_empty
 from fastsom.parallel import Workers
@@ -26,7 +27,9 @@ class Gradient:
         weights = probabilities.data.astype(np.float32, copy=False)
         offsets = np.pad(probabilities.indices.astype(np.int32, copy=False), (0, LANES))
         offsets *= n_axes
-        self._graph = probabilities.indptr.astype(np.int64), offsets, np.pad(weights, (0, LANES))
+        self._graph = Csr(
+            probabilities.indptr.astype(np.int64), offsets, np.pad(weights, (0, LANES))
+        )
         self._points = np.zeros((n_points + 1, n_axes), np.float32)
         self._entropy = entr(weights).sum(dtype=np.float64)
         self._tree, self._workers = _Tree(n_points, float(angle), workers), workers

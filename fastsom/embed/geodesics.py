@@ -7,20 +7,27 @@ from scipy import sparse
 from scipy.sparse import csgraph
 
 from fastsom.embed.base import power_of_two
-from fastsom.embed.scaling import empty_table
+from fastsom.embed.scaling import REMOTE, empty_table, typical
 from fastsom.kernels.paths import relax
+from fastsom.kernels.sparse import Csr
 from fastsom.kernels.vector import LANES, aligned_empty
-from fastsom.neighbors import Space
+from fastsom.search.neighbors import GraphSpace, Space
 
 Edges = tuple[np.ndarray, np.ndarray, np.ndarray]  # heads, tails and lengths, which may be zero
 
 
-def geodesics(space: Space, k: int, sources: np.ndarray) -> np.ndarray:
-    """Return the (n_samples, n_sources) lengths of paths along edges to `k` neighbours."""
+def geodesics(space: Space, k: int, sources: np.ndarray, joins_parts: bool = True) -> np.ndarray:
+    """Return the (n_samples, n_sources) lengths of paths along edges to `k` neighbours.
+
+    An edge counts as no longer than `REMOTE` typical ones. Unless the graph's parts are joined, the
+    paths between them are infinite.
+    """
     n_rows, dtype = len(space), space.values.dtype
     table, (lengths, rows) = empty_table(n_rows, len(sources), dtype), space.graph(k)
-    edges = np.repeat(np.arange(n_rows), k), rows.ravel(), lengths.ravel()
-    heads, tails, lengths = _connected(space, edges)
+    heads, places = np.nonzero(np.isfinite(lengths))
+    edges = heads, rows[heads, places], lengths[heads, places]
+    heads, tails, lengths = _connected(space, edges) if joins_parts else edges
+    lengths = np.minimum(lengths, REMOTE * typical(lengths))
     # Numbering the nodes along the graph takes the fewest sweeps.
     order = csgraph.reverse_cuthill_mckee(_pattern(heads, tails, n_rows))
     places = np.argsort(order)
@@ -29,7 +36,7 @@ def geodesics(space: Space, k: int, sources: np.ndarray) -> np.ndarray:
     indptr = np.searchsorted(keys, np.arange(n_rows + 1) * n_rows)
     unit = power_of_two(lengths.max())
     weights = (np.tile(lengths, 2)[firsts] / unit).astype(dtype)
-    graph = indptr, (keys % n_rows).astype(np.int32), weights
+    graph = Csr(indptr, (keys % n_rows).astype(np.int32), weights)
 
     def task(start: int, stop: int) -> None:
         found, is_open = aligned_empty((n_rows, LANES), dtype), np.zeros(n_rows, bool)
@@ -52,6 +59,11 @@ def _pattern(heads: np.ndarray, tails: np.ndarray, n_rows: int) -> sparse.csr_ar
 def _connected(space: Space, edges: Edges) -> Edges:
     """Join each part to its nearest other until one is left, as in Borůvka's spanning tree."""
     n_parts, parts = csgraph.connected_components(_pattern(*edges[:2], len(space)), directed=False)
+    if n_parts > 1 and isinstance(space, GraphSpace):
+        raise ValueError(
+            f"The precomputed graph has {n_parts} separate parts at this n_neighbors, and the "
+            "distances between them are unknown. Use more neighbours, or pass the rows."
+        )
     if n_parts > 1:
         warnings.warn(
             f"The neighbour graph has {n_parts} separate parts, which are joined at their closest "

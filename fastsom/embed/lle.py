@@ -9,15 +9,17 @@ import numpy as np
 from scipy import linalg, sparse
 from scipy.sparse import csgraph
 from sklearn.utils import check_random_state
-from sklearn.utils._param_validation import Interval
 
+from fastsom.compat import EIGSH_SEED, Interval
 from fastsom.embed.base import COUNT, NON_NEGATIVE, Embedding, in_blocks
-from fastsom.embed.singular import least_singular_vectors
-from fastsom.neighbors import PRECOMPUTED, Neighbors, Space
-from fastsom.principal import fix_signs
+from fastsom.embed.eigen import least_singular_vectors
+from fastsom.limits import check_table_size
+from fastsom.search.neighbors import Neighbors, Space
 from fastsom.search.pairs import SparsePairs
+from fastsom.search.pca import fix_signs
 
 _DIRECT_ROWS = 200
+_FEWER = "Use fewer neighbours."
 
 
 class LocallyLinearEmbedding(Embedding):
@@ -84,11 +86,11 @@ class LocallyLinearEmbedding(Embedding):
         self.random_state = random_state
         self.n_jobs = n_jobs
 
-    def _graph_width(self, n_samples: int) -> int:
+    def _graph_width(self, space: Space) -> int:
         return self.n_neighbors
 
     def _lay_out(self, space: Space) -> tuple[np.ndarray, None]:
-        if space.metric == PRECOMPUTED:
+        if space.metric.is_precomputed:
             raise ValueError(
                 "LocallyLinearEmbedding rebuilds rows from their features, so it takes no "
                 "precomputed distances. Pass the rows, or use Isomap."
@@ -111,7 +113,7 @@ class LocallyLinearEmbedding(Embedding):
             layout = centred @ linalg.svd(residual @ centred)[2][::-1][: self.n_components].T
         else:
             start = check_random_state(self.random_state).uniform(-1, 1, len(space))
-            options = {"tol": self.tol, "maxiter": self.max_iter, "v0": start, "rng": 0}
+            options = {"tol": self.tol, "maxiter": self.max_iter, "v0": start} | EIGSH_SEED
             layout = least_singular_vectors(residual, roots, self.n_components, options)
         self.weights_ = weights
         self.reconstruction_error_ = float(np.square(residual @ layout).sum())
@@ -133,6 +135,7 @@ class LocallyLinearEmbedding(Embedding):
 
 def _local_grams(space: Space, queries: Any, rows: np.ndarray) -> np.ndarray:
     """Return for each query the inner products of the steps from it to its `rows`."""
+    check_table_size("table of local products", len(rows), rows.shape[1] ** 2, _FEWER)
     grams, k = np.zeros((*rows.shape, rows.shape[1])), rows.shape[1]
     if not sparse.issparse(queries):
 

@@ -1,19 +1,26 @@
 """Metric multidimensional scaling by stress majorization (SMACOF)."""
 
+import copy
 from collections.abc import Callable
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.utils import check_random_state
-from sklearn.utils._param_validation import StrOptions
 
+from fastsom.compat import Options, StrOptions
 from fastsom.embed.base import COUNT, NON_NEGATIVE, Embedding, check_start, power_of_two
-from fastsom.embed.scaling import LANDMARKS, choose_landmarks, classical_layout, distance_table
+from fastsom.embed.scaling import (
+    LANDMARKS,
+    choose_landmarks,
+    classical_layout,
+    distance_table,
+    without_remote,
+)
 from fastsom.kernels.jit import frozen
 from fastsom.kernels.stress import majorize
-from fastsom.neighbors import PRECOMPUTED, Space
 from fastsom.parallel import Workers
+from fastsom.search.neighbors import Space
 
 _AUTO_LANDMARKS = 1000
 _PLACING_STEPS = 300
@@ -29,6 +36,8 @@ class MDS(Embedding):
     Parameters
     ----------
     n_components : int, default=2
+    metric_mds : True
+        Non-metric MDS is not offered.
     n_init : int, default=1
         The number of random starts, of which the least stress is kept.
     init : {"classical_mds", "random"} or array-like, default="classical_mds"
@@ -36,8 +45,9 @@ class MDS(Embedding):
     max_iter : int, default=300
     eps : float, default=1e-6
         Stop once the stress falls by less than this times the layout's sum of squared distances.
-    normalized_stress : bool, default=False
-        Whether `stress_` is Kruskal's stress-1: the root of the stress over that sum.
+    normalized_stress : "auto" or bool, default="auto"
+        Whether `stress_` is Kruskal's stress-1: the root of the stress over that sum. "auto" is
+        False.
     n_landmarks : "auto", int or None, default="auto"
         The number of random rows to lay out. The others are placed as by `transform`. None takes
         all rows, and "auto" does up to 10,000 and then takes 1,000.
@@ -65,20 +75,23 @@ class MDS(Embedding):
         "init": [StrOptions({"classical_mds", "random"}), "array-like"],
         "max_iter": [COUNT],
         "eps": [NON_NEGATIVE],
-        "normalized_stress": ["boolean"],
+        "normalized_stress": [StrOptions({"auto"}), "boolean"],
+        "metric_mds": [Options(bool, {True})],
         "n_landmarks": LANDMARKS,
         "random_state": ["random_state"],
     }
+    metric_mds = True  # for a pickle that lacks the parameter
 
     def __init__(
         self,
         n_components: int = 2,
         *,
+        metric_mds: bool = True,
         n_init: int = 1,
         init: str | ArrayLike = "classical_mds",
         max_iter: int = 300,
         eps: float = 1e-6,
-        normalized_stress: bool = False,
+        normalized_stress: str | bool = "auto",
         n_landmarks: str | int | None = "auto",
         metric: str | Callable[..., float] = "euclidean",
         metric_params: dict[str, Any] | None = None,
@@ -86,6 +99,7 @@ class MDS(Embedding):
         n_jobs: int | None = None,
     ) -> None:
         self.n_components = n_components
+        self.metric_mds = metric_mds
         self.n_init = n_init
         self.init = init
         self.max_iter = max_iter
@@ -97,14 +111,45 @@ class MDS(Embedding):
         self.random_state = random_state
         self.n_jobs = n_jobs
 
+    def fit(self, X: ArrayLike, y: Any = None, init: ArrayLike | None = None) -> Self:
+        """Lay out the rows. If this fails or is interrupted, the estimator stays as it was.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix, shape (n_samples, n_features)
+            Or (n_samples, n_samples) distances, if the metric is "precomputed".
+        y : ignored
+        init : array-like, shape (n_samples, n_components), optional
+            The start of this fit, in place of the parameter.
+
+        Returns
+        -------
+        self
+        """
+        draft = copy.copy(self).set_params(init=self.init if init is None else init)
+        self.__dict__ = vars(Embedding.fit(draft, X)) | {"init": self.init}
+        return self
+
+    def fit_transform(
+        self, X: ArrayLike, y: Any = None, init: ArrayLike | None = None
+    ) -> np.ndarray:
+        """Lay out the rows and return `embedding_`. The parameters are those of `fit`.
+
+        Returns
+        -------
+        ndarray, shape (n_samples, n_components)
+        """
+        return self.fit(X, init=init).embedding_.copy()
+
     def _lay_out(self, space: Space) -> tuple[np.ndarray, np.ndarray]:
         rng, dtype = check_random_state(self.random_state), space.values.dtype
         rows = choose_landmarks(self.n_landmarks, _AUTO_LANDMARKS, len(space), rng)
+        rows = without_remote(space, rows)  # they are placed like new rows
         landmarks = space if len(rows) == len(space) else space.subset(rows)
         # In this unit no square overflows, and the data's scale changes nothing.
         unit = distance_table(landmarks, landmarks.values[:1], np.float64).max() or 1.0
         table = distance_table(landmarks, landmarks.values, dtype, unit)
-        if space.metric == PRECOMPUTED:
+        if space.metric.is_precomputed:
             _check_symmetric(table)
         if not isinstance(self.init, str):
             starts = [check_start(self.init, len(space), self.n_components)[rows] / unit]
@@ -121,7 +166,8 @@ class MDS(Embedding):
             layout[others], other_sums = _place(landmarks, layout[rows], space.values[others])
             sums += other_sums
         stress, size = sums
-        self.stress_ = float(np.sqrt(stress / (size or 1)) if self.normalized_stress else stress)
+        is_normalized = self.normalized_stress and self.normalized_stress != "auto"
+        self.stress_ = float(np.sqrt(stress / (size or 1)) if is_normalized else stress)
         self.n_iter_, self.landmarks_ = best.n_iter, rows
         return layout, rows
 

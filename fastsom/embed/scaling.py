@@ -5,17 +5,23 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.sparse.linalg import LinearOperator, eigsh
-from sklearn.utils._param_validation import Interval, StrOptions
 
+from fastsom.compat import EIGSH_SEED, Interval, StrOptions
 from fastsom.embed.base import in_blocks, power_of_two
-from fastsom.neighbors import Space
 from fastsom.parallel import Workers
-from fastsom.principal import fix_signs
+from fastsom.search.frame import spaced_rows
+from fastsom.search.neighbors import Space
+from fastsom.search.pca import fix_signs
 
 MOST_EXACT_ROWS = 10_000  # 400 MB of float32 distances
 MOST_TABLE_ENTRIES = 2**31
 LANDMARKS = [StrOptions({"auto"}), Interval(Integral, 2, None, closed="left"), None]
 _DIRECT_ROWS = 300
+# Beside a distance of this many typical ones, even float64 squares lose the other rows' layout.
+REMOTE = 1e6
+_WIDE_RANGE = 30  # typical distances; past this, float32 squares lose too much
+_N_PIVOTS = 15
+_START_LANDMARKS = 500
 
 
 def choose_landmarks(count: Any, auto: int, n_samples: int, rng: Any) -> np.ndarray:
@@ -25,6 +31,20 @@ def choose_landmarks(count: Any, auto: int, n_samples: int, rng: Any) -> np.ndar
     if count is None or count >= n_samples:
         return np.arange(n_samples)
     return np.sort(rng.choice(n_samples, count, replace=False))
+
+
+def typical(distances: np.ndarray) -> float:
+    """Return the median of the distances that are neither zero nor infinite, or 1 without any."""
+    proper = distances[(distances > 0) & np.isfinite(distances)]
+    return float(np.median(proper)) if len(proper) else 1.0
+
+
+def without_remote(space: Space, rows: np.ndarray) -> np.ndarray:
+    """Return those of `rows` that are not `REMOTE` from most others, as a mistyped value is."""
+    pivots = space.subset(rows[:: -(-len(rows) // _N_PIVOTS)])
+    queries = space.values if len(rows) == len(space) else space.values[rows]
+    table = distance_table(pivots, queries, np.float64)
+    return rows[np.median(table, axis=1) <= REMOTE * typical(table)]
 
 
 def empty_table(n_rows: int, n_landmarks: int, dtype: Any) -> np.ndarray:
@@ -61,25 +81,29 @@ class Scaling(NamedTuple):
 def classical_scaling(table: np.ndarray, n_components: int, workers: Workers) -> Scaling:
     """Fit the scaling of a symmetric table. Axes that its distances do not span are zero."""
     n_rows, unit = len(table), power_of_two(table[0].max())
+    sample = spaced_rows(table, _N_PIVOTS)
+    is_wide = sample.max() > _WIDE_RANGE * typical(sample)
+    dtype = np.dtype(np.float64 if is_wide else table.dtype)
 
     def inner_products(vectors: np.ndarray) -> np.ndarray:
-        vectors = (vectors - vectors.mean(axis=0)).astype(table.dtype)
+        vectors = (vectors - vectors.mean(axis=0)).astype(dtype)
         products = _times_squares(table, unit, vectors, workers)
         return (products.mean(axis=0) - products) / 2
 
     if not table[0].any():
         return Scaling(1.0, np.zeros(n_components), np.zeros((n_rows, n_components)))
-    precision = float(np.finfo(table.dtype).eps)
+    precision = float(np.finfo(dtype).eps)
     if n_rows <= max(_DIRECT_ROWS, 2 * n_components):
         values, vectors = np.linalg.eigh(inner_products(np.eye(n_rows)))
     else:
         operator = LinearOperator(table.shape, inner_products, dtype=np.float64)
-        values, vectors = eigsh(operator, n_components, which="LA", tol=10 * precision, rng=0)
+        options = {"tol": 10 * precision, "v0": np.random.default_rng(0).uniform(-1, 1, n_rows)}
+        values, vectors = eigsh(operator, n_components, which="LA", **options, **EIGSH_SEED)
     values, vectors = values[::-1][:n_components], fix_signs(vectors[:, ::-1][:, :n_components])
     roots = np.sqrt(np.where(values > 100 * precision * values[0], values, np.inf))
     axes = np.zeros((n_rows, n_components))
     axes[:, : len(roots)] = (vectors.mean(axis=0) - vectors) / roots
-    means = _times_squares(table, unit, np.full(n_rows, 1 / n_rows, table.dtype), workers)
+    means = _times_squares(table, unit, np.full(n_rows, 1 / n_rows, dtype), workers)
     return Scaling(unit, -means @ axes / 2, axes / 2)
 
 
@@ -95,10 +119,18 @@ def _times_squares(table: np.ndarray, unit: float, vectors: np.ndarray, workers:
     return out
 
 
-def classical_layout(space: Space, n_components: int, n_landmarks: int = 500) -> np.ndarray:
+def spaced_landmarks(n_rows: int) -> np.ndarray:
+    """Return evenly spaced rows, enough for the start of an iteration."""
+    return np.linspace(0, n_rows - 1, min(_START_LANDMARKS, n_rows)).astype(np.intp)
+
+
+def classical_layout(
+    space: Space,
+    n_components: int,
+) -> np.ndarray:
     """Return positions by classical scaling on evenly spaced landmarks: a start for iterations."""
-    rows = np.linspace(0, len(space) - 1, min(n_landmarks, len(space))).astype(np.intp)
-    landmarks, out = space.subset(rows), np.empty((len(space), n_components))
+    rows = spaced_landmarks(len(space))
+    landmarks, out = space.subset(without_remote(space, rows)), np.empty((len(space), n_components))
     table = distance_table(landmarks, landmarks.values, np.float64)
     scaling = classical_scaling(table, n_components, space.workers)
 

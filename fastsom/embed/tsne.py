@@ -8,21 +8,32 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import sparse
 from sklearn.utils import check_random_state
-from sklearn.utils._param_validation import Interval, StrOptions
 
+from fastsom.compat import Interval, StrOptions
 from fastsom.embed.base import NON_NEGATIVE, Embedding, check_start, in_blocks
 from fastsom.embed.descent import Gradient, Momentum
-from fastsom.embed.scaling import classical_layout
-from fastsom.neighbors import PRECOMPUTED, Space
+from fastsom.embed.geodesics import geodesics
+from fastsom.embed.scaling import (
+    classical_layout,
+    classical_scaling,
+    spaced_landmarks,
+    typical,
+    without_remote,
+)
 from fastsom.parallel import Workers
-from fastsom.principal import less_mean, principal_axes
+from fastsom.search.neighbors import GraphSpace, Space
+from fastsom.search.pca import less_mean, principal_axes
 
+_AUTO_PERPLEXITY = 30.0
 _EARLY_STEPS = 250
 _STEPS_PER_CHECK = 50
 _START_SPREAD = 1e-4
+_START_REACH = 100  # typical distances from the middle; a far row must not squeeze the others
+_PATH_NEIGHBORS = 15
 _PLACING_PERPLEXITY = 5
 _PLACING_STEPS = 30
 _BISECTIONS = 24
+_FAR_EXCESS = 2.0**60  # times the highest precision, it stays within float32
 
 
 class TSNE(Embedding):
@@ -31,8 +42,9 @@ class TSNE(Embedding):
     Parameters
     ----------
     n_components : {1, 2, 3}, default=2
-    perplexity : float, default=30.0
-        The effective number of neighbours. More than there are rows weighs all rows alike.
+    perplexity : "auto" or float, default="auto"
+        The effective number of neighbours. "auto" is 30, but at most a third of the other rows, or
+        of a precomputed graph's neighbours. It also stands for a number that they cannot reach.
     early_exaggeration : float, default=12.0
         The factor on the neighbours' pull in the first 250 steps.
     learning_rate : "auto" or float, default="auto"
@@ -69,7 +81,7 @@ class TSNE(Embedding):
 
     _parameter_constraints: ClassVar[dict[str, list]] = Embedding._parameter_constraints | {
         "n_components": [Interval(Integral, 1, 3, closed="both")],
-        "perplexity": [Interval(Real, 0, None, closed="neither")],
+        "perplexity": [StrOptions({"auto"}), Interval(Real, 0, None, closed="neither")],
         "early_exaggeration": [Interval(Real, 1, None, closed="left")],
         "learning_rate": [StrOptions({"auto"}), Interval(Real, 0, None, closed="neither")],
         "max_iter": [Interval(Integral, _EARLY_STEPS, None, closed="left")],
@@ -79,12 +91,13 @@ class TSNE(Embedding):
         "angle": [Interval(Real, 0, 1, closed="both")],
         "random_state": ["random_state"],
     }
+    _sparse_metrics = ("euclidean", "cosine", "precomputed")
 
     def __init__(
         self,
         n_components: int = 2,
         *,
-        perplexity: float = 30.0,
+        perplexity: str | float = "auto",
         early_exaggeration: float = 12.0,
         learning_rate: str | float = "auto",
         max_iter: int = 1000,
@@ -111,8 +124,15 @@ class TSNE(Embedding):
         self.random_state = random_state
         self.n_jobs = n_jobs
 
-    def _graph_width(self, n_samples: int) -> int:
-        return int(min(n_samples - 1, 3 * self.perplexity + 1))
+    def _perplexity(self, space: Space) -> float:
+        """At the number of neighbours and above, all would count alike and the layout be noise."""
+        n_known = space.n_known
+        if isinstance(self.perplexity, str) or self.perplexity >= n_known:
+            return min(max(n_known / 3, 1), _AUTO_PERPLEXITY)
+        return self.perplexity
+
+    def _graph_width(self, space: Space) -> int:
+        return int(min(len(space) - 1, 3 * self._perplexity(space) + 1))
 
     def _lay_out(self, space: Space) -> tuple[np.ndarray, None]:
         axes = np.zeros((max(self.n_components, 2), len(space)), np.float32)
@@ -157,16 +177,22 @@ class TSNE(Embedding):
         if self.init == "random":
             rng = check_random_state(self.random_state)
             return _START_SPREAD * rng.standard_normal((len(space), self.n_components))
-        lay_out = classical_layout if space.metric == PRECOMPUTED else _principal_layout
-        start = lay_out(space, self.n_components)
+        if isinstance(space, GraphSpace):
+            start = _path_layout(space, self._graph_width(space), self.n_components)
+        else:
+            lay_out = classical_layout if space.metric.is_precomputed else _principal_layout
+            start = lay_out(space, self.n_components)
+        middle = np.median(start, axis=0)
+        reach = _START_REACH * typical(np.abs(start - middle).max(axis=1))
+        start = start.clip(middle - reach, middle + reach)
         return start / (start[:, 0].std() or 1) * _START_SPREAD
 
     def _joint_probabilities(self, space: Space) -> sparse.csr_array:
-        found = space.graph(self._graph_width(len(space)))
-        shares = _neighbor_probabilities(found.distances, self.perplexity, space.workers)
+        found = space.graph(self._graph_width(space))
+        shares = _neighbor_probabilities(found.distances, self._perplexity(space), space.workers)
         shares /= 2 * len(space)
         given = found.as_matrix(shares, len(space))
-        given.sort_indices()
+        given.sum_duplicates()
         return given + given.T
 
     def _place(self, reference: Space, queries: Any) -> np.ndarray:
@@ -189,22 +215,39 @@ def _neighbor_probabilities(distances: np.ndarray, perplexity: float, workers: W
     def task(part: slice) -> None:
         block = distances[part] ** 2
         block -= block[:, :1]
-        excess = (block / np.where(block[:, -1:] > 0, block[:, -1:], 1)).astype(np.float32)
-        exponents = np.full(len(block), 32, np.float32)  # of the precision, from -32 to 96
+        # The unit is each row's middle neighbour, so that one far row cannot erase the others.
+        n_zeros, n_finite = (block == 0).sum(axis=1), np.isfinite(block).sum(axis=1)
+        middles = np.minimum((n_zeros + n_finite) // 2, n_finite - 1)
+        units = np.take_along_axis(block, middles[:, None], axis=1)
+        units[units == 0] = 1
+        excess = np.minimum(block / units, _FAR_EXCESS).astype(np.float32)
+        exponents = np.zeros(len(block), np.float32)  # of the precision, from -64 to 64
         for halving in range(_BISECTIONS):
             scores = np.maximum(excess * -np.exp2(exponents)[:, None], -60)
             shares = np.exp(scores)
             totals = shares.sum(axis=1)
             entropies = np.log(totals) - np.einsum("ij,ij->i", shares, scores) / totals
             exponents += np.sign(entropies - np.log(perplexity)) * 32 / 2**halving
-        out[part] = np.where(scores > -60, shares / totals[:, None], 0)
+        shares[(scores <= -60) | np.isinf(block)] = 0
+        out[part] = shares / shares.sum(axis=1, keepdims=True)
 
     in_blocks(task, distances.shape, 3 * _BISECTIONS, workers)
     return out
 
 
+def _path_layout(space: Space, k: int, n_components: int) -> np.ndarray:
+    """Return the classical scaling of the paths in a graph, whose parts lie far apart."""
+    landmarks = spaced_landmarks(len(space))
+    table = geodesics(space, min(k, _PATH_NEIGHBORS), landmarks, joins_parts=False)
+    np.minimum(table, 2 * table.max(where=np.isfinite(table), initial=0), out=table)
+    scaling = classical_scaling(table[landmarks], n_components, space.workers)
+    return scaling.place(table, space.workers)
+
+
 def _principal_layout(space: Space, n_components: int) -> np.ndarray:
-    values = space.values.astype(np.float64)
+    """Return the rows on their principal axes. Remote ones, which would hide those, are at 0."""
+    rows, out = without_remote(space, np.arange(len(space))), np.zeros((len(space), n_components))
+    values = space.values[rows].astype(np.float64, copy=False)
     if sparse.issparse(values):
         values /= abs(values).max() or 1
         centred = less_mean(values, values.mean(axis=0))
@@ -213,4 +256,6 @@ def _principal_layout(space: Space, n_components: int) -> np.ndarray:
         centred -= values[0].copy()  # equal rows give exact zeros
         centred -= values.mean(axis=0)
         centred /= max(centred.max(), -centred.min()) or 1
-    return centred @ principal_axes(centred, n_components, space.workers)
+    axes = principal_axes(centred, n_components, space.workers)
+    out[rows, : axes.shape[1]] = centred @ axes
+    return out

@@ -12,12 +12,14 @@ from fastsom.grid.topology import Reach, Spreader, Stepping, Topology
 from fastsom.kernels.graph import (
     FAR_HOPS,
     FEW_HOPS,
+    Walker,
     count_rings,
     link_rings,
     list_within,
     spread_by_hops,
     tabulate_hops,
 )
+from fastsom.kernels.neighborhood import Window
 from fastsom.parallel import Workers
 
 _N_PIVOTS = 32
@@ -74,10 +76,11 @@ class Graph(Topology):
         link_rings(self._walker(_NO_TABLE), np.cumsum(room) - room, forward, inverse)
         is_used = (forward >= 0).any(axis=0)
         rings = np.repeat(np.arange(len(room)), room)
-        return forward[:, is_used], inverse[:, is_used], rings[is_used]
+        return forward.compress(is_used, 1), inverse.compress(is_used, 1), rings[is_used]
 
-    def spreader(self, neighborhood: Neighborhood, sigma: float, with_self: bool) -> Spreader:
-        """Return the function that gives each node v the sum of ``h(u, v) * values[u]``."""
+    def _spreader_by_offsets(
+        self, neighborhood: Neighborhood, sigma: float, with_self: bool
+    ) -> Spreader:
         weights = neighborhood.weights(sigma, self._separation(neighborhood, sigma))
         weights[0] = with_self
         table = self._hop_table if len(weights) - 1 > FEW_HOPS else _NO_TABLE
@@ -113,7 +116,7 @@ class Graph(Topology):
         """Describe the grid for the stochastic rule: a table by hop count."""
         separation = self._separation(neighborhood, widest_sigma)
         nodes = np.arange(self.n_nodes, dtype=np.int32)
-        return Stepping(nodes, separation, separation.ring, (0, 0, 0))
+        return Stepping(nodes, separation, separation.ring, Window())
 
     def interpolation(self, points: np.ndarray) -> sparse.csr_array:
         """Return inverse squared distances to the nearest node and those that touch it."""
@@ -123,13 +126,13 @@ class Graph(Topology):
         weights.data = 1 / (((points[point] - self.positions[node]) ** 2).sum(axis=1) + 1e-30)
         return weights
 
-    def walker(self) -> tuple:
+    def walker(self) -> Walker:
         """Return a new walker for `fastsom.kernels.graph`."""
         return self._walker(self._hop_table)
 
-    def _walker(self, table: np.ndarray) -> tuple:
+    def _walker(self, table: np.ndarray) -> Walker:
         hops, reached = np.full(self.n_nodes, -1, np.int32), np.empty(self.n_nodes, np.int32)
-        return self.adjacency.indptr, self.adjacency.indices, hops, reached, table
+        return Walker(self.adjacency.indptr, self.adjacency.indices, hops, reached, table)
 
     @cached_property
     def _hop_table(self) -> np.ndarray:

@@ -11,9 +11,10 @@ from scipy import sparse
 from scipy.spatial import KDTree
 
 from fastsom.grid.neighborhood import Neighborhood, Separation
-from fastsom.grid.stencil import Stencil, apply_chains, column_steps
+from fastsom.grid.stencil import apply_chains, column_steps
 from fastsom.grid.topology import Reach, Spreader, Stepping, Topology, adjacency_of
-from fastsom.kernels.lattice import link_cells
+from fastsom.kernels.lattice import Stencil, link_cells
+from fastsom.kernels.neighborhood import Window
 from fastsom.parallel import Workers
 
 WRAPS = {None: (False, False), "rows": (True, False), "cols": (False, True), "both": (True, True)}
@@ -76,8 +77,9 @@ class Lattice(Topology):
         order = np.argsort(rings, kind="stable")[1 : np.count_nonzero(rings <= max_width)]
         return *self._link_offsets(rows[order], halves[order]), rings[order]
 
-    def spreader(self, neighborhood: Neighborhood, sigma: float, with_self: bool) -> Spreader:
-        """Return the function that gives each node v the sum of ``h(u, v) * values[u]``."""
+    def _spreader_by_offsets(
+        self, neighborhood: Neighborhood, sigma: float, with_self: bool
+    ) -> Spreader:
         chains = self._stencil_chains(neighborhood, sigma, with_self)
 
         def spread(values: np.ndarray, workers: Workers) -> np.ndarray:
@@ -93,7 +95,9 @@ class Lattice(Topology):
         """See `Topology.reach`. Offsets are read from a copy of the cells with a margin."""
         rows, halves = self._pair_up(*self._steps_within(neighborhood, sigma))
         stencil, cells = self._stencil(neighborhood, sigma, rows, halves), self.cells
-        top, left = (int(np.abs(steps).max()) for steps in stencil[:2])
+        top, left = (
+            int(np.abs(steps).max()) for steps in (stencil.row_steps, stencil.column_steps)
+        )
         for margins, wraps in zip(np.diag([top, left]), self.wraps, strict=True):
             filling: dict = {"mode": "wrap"} if wraps else {"constant_values": -1}
             cells = np.pad(cells, np.column_stack([margins, margins]), **filling)
@@ -121,7 +125,7 @@ class Lattice(Topology):
             quadrant_rows, 2 * quadrant_cols + quadrant_rows % 2 * self.is_hex
         )
         index = rows * n_cols + halves // 2
-        window = (n_rows, n_cols, index[0].size * self.is_hex)
+        window = Window(n_rows, n_cols, index[0].size * self.is_hex)
         return Stepping(self.cells.ravel(), quadrant, index.ravel(), window)
 
     def interpolation(self, points: np.ndarray) -> sparse.csr_array:

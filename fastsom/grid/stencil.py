@@ -2,23 +2,14 @@
 
 from collections.abc import Callable
 from functools import partial
-from typing import NamedTuple
 
 import numpy as np
 
-from fastsom.kernels.lattice import STRIP, convolve
+from fastsom.kernels.lattice import STRIP, Stencil, convolve
 from fastsom.parallel import Workers
 
 _MANY_VALUES = 2**20
 _BAND = 32  # columns of a table
-
-
-class Stencil(NamedTuple):
-    """Weighted offsets, in the form of `fastsom.kernels.lattice`."""
-
-    row_steps: np.ndarray
-    column_steps: np.ndarray
-    weights: np.ndarray
 
 
 def column_steps(halves: np.ndarray) -> np.ndarray:
@@ -68,7 +59,7 @@ def _apply(
             target = out if stencil is chain[-1] else np.empty_like(values)
             is_first = target is not out or chain is chains[0]
             occupied = _extents(find_filled(source.reshape(n_rows, -1, width)))
-            how = width, wraps, tuple(stencil), is_first
+            how = width, wraps, stencil, is_first
             task = partial(convolve, source, occupied, *how, target)
             workers.run(task, n_rows * n_strips, len(stencil.weights) * strip_cost)
             source = target

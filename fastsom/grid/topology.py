@@ -2,21 +2,35 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from functools import cached_property
+from functools import cached_property, partial
 from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
 
 from fastsom.grid.neighborhood import Neighborhood, Separation
+from fastsom.kernels.graph import Walker
+from fastsom.kernels.neighborhood import Window
+from fastsom.kernels.reduce import spread_by_neighbors
 from fastsom.limits import check_table_size
 from fastsom.parallel import Workers
 
 Spreader = Callable[[np.ndarray, Workers], np.ndarray]
 
 
+MOST_RINGS = 99
+
+
+class NeighborGraph(NamedTuple):
+    """See `Grid.neighbor_graph`."""
+
+    N: np.ndarray
+    N_inv: np.ndarray
+    W: np.ndarray
+
+
 class Stepping(NamedTuple):
-    """The grid as `fastsom.kernels.pulls` reads it.
+    """The grid as `fastsom.kernels.neighborhood` reads it.
 
     The kernel's table of weights is those of `separation`, taken at `table_index`.
     """
@@ -24,7 +38,7 @@ class Stepping(NamedTuple):
     cell_nodes: np.ndarray
     separation: Separation
     table_index: np.ndarray
-    window: tuple[int, int, int]
+    window: Window
 
 
 class Reach(NamedTuple):
@@ -67,12 +81,42 @@ class Topology(ABC):
     def link(self, max_width: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Return the neighbour table, its inverse, and each column's ring."""
 
-    @abstractmethod
     def spreader(self, neighborhood: Neighborhood, sigma: float, with_self: bool) -> Spreader:
         """Return the function that gives each node v the sum of ``h(u, v) * values[u]``.
 
         The last column of `values` is a mass: a node where it is zero holds only zeros.
         """
+        graph = self.neighbor_graph_for(neighborhood)
+        if graph is None:
+            return self._spreader_by_offsets(neighborhood, sigma, with_self)
+
+        def spread(values: np.ndarray, workers: Workers) -> np.ndarray:
+            out = np.empty_like(values)
+            task = partial(spread_by_neighbors, graph.N_inv, graph.W, 1.0 * with_self, values, out)
+            workers.run(task, self.n_nodes, (1 + len(graph.W)) * (2 + 0.15 * values.shape[1]))
+            return out
+
+        return spread
+
+    def neighbor_graph_for(self, neighborhood: Neighborhood) -> NeighborGraph | None:
+        """Return the neighbour graph of a geometric neighbourhood, unless it is too large."""
+        if neighborhood.kind != "geometric" or neighborhood.last_ring > MOST_RINGS:
+            return None
+        width = int(neighborhood.last_ring)
+        if width not in self._links:
+            self._links[width] = self.link(width)
+        N, N_inv, rings = self._links[width]
+        return NeighborGraph(N, N_inv, float(neighborhood.ring_decay) ** rings)
+
+    @cached_property
+    def _links(self) -> dict[int, tuple]:
+        return {}
+
+    @abstractmethod
+    def _spreader_by_offsets(
+        self, neighborhood: Neighborhood, sigma: float, with_self: bool
+    ) -> Spreader:
+        """Return a `spreader` that needs no table with a row for each node."""
 
     @abstractmethod
     def reach(self, neighborhood: Neighborhood, sigma: float) -> Reach:
@@ -90,7 +134,7 @@ class Topology(ABC):
         """Bring points that crossed a seam back onto the map, in place."""
         return points
 
-    def walker(self) -> tuple | None:
+    def walker(self) -> Walker | None:
         """Return a new walker for `fastsom.kernels.graph`, if this is a graph."""
         return None
 

@@ -7,12 +7,12 @@ from typing import Any
 
 import numpy as np
 
+from fastsom.data.labels import is_label
 from fastsom.grid import Grid
 from fastsom.io.lines import reading
 from fastsom.io.text import full_grid, noted_metric, read_nodes, write_map
 from fastsom.som import SOM
 from fastsom.storage.atomic import FilePath
-from fastsom.validation import is_label
 
 _HEADER = re.compile(r"0*([1-9]\d*)\s+(hexa|rect)\s+(\d+)\s+(\d+)\s+(bubble|gaussian)\s*(?:#.*)?")
 

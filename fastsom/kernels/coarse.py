@@ -5,10 +5,12 @@ Each point is scaled to the length `_LENGTH`, rounded, and kept as `to_pairs` jo
 """
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 
 from fastsom.kernels.jit import ZERO, inner, kernel
+from fastsom.kernels.layout import Tiling
 from fastsom.kernels.score import TILE, UNDERFLOW, store_scores
 from fastsom.kernels.vector import (
     LANES,
@@ -26,6 +28,14 @@ from fastsom.kernels.vector import (
 
 _LENGTH = 32_000  # below 2^15, with room for rounding
 MOST_FEATURES = 4096  # the error grows with their root
+
+
+class CoarseBlock(NamedTuple):
+    """A block of rows, a row to a lane."""
+
+    pairs: np.ndarray
+    norms: Vector
+    steps: Vector
 
 
 @inner
@@ -54,7 +64,7 @@ def round_tiles(
 @inner
 def round_block(block: np.ndarray, norms: Vector, width: int, pairs: np.ndarray) -> Vector:
     """Write a packed block as `pairs`, and return its steps."""
-    steps = sqrt(norms + splat(UNDERFLOW)) * splat(np.float32(2 / _LENGTH))  # it is times -2
+    steps = sqrt(norms + splat(UNDERFLOW)) * splat(np.float32(2 / _LENGTH))  # points are times -2
     factor = splat(np.float32(1)) / steps
     for at in range(len(pairs)):  # past an odd width the nodes hold 0, so any value will do
         first, second = load(block, 2 * at * LANES), load(block, min(2 * at + 1, width - 1) * LANES)
@@ -78,16 +88,17 @@ def _dots(pairs: np.ndarray, node_pairs: np.ndarray, at: int) -> tuple:
 
 
 @inner
-def _score(dot: Vector, block: tuple, tiling: tuple, tile: int, place: int) -> Vector:
-    (_, norms, steps), tiles, node_steps = block, tiling[0], tiling[4]
-    both = norms + broadcast(tiles, tile * tiles.shape[1] * TILE + place)
-    return fma(to_float32(dot) * steps, broadcast(node_steps, tile * TILE + place), both)
+def _score(dot: Vector, block: CoarseBlock, tiling: Tiling, tile: int, place: int) -> Vector:
+    both = block.norms + broadcast(tiling.tiles, tile * tiling.tiles.shape[1] * TILE + place)
+    return fma(to_float32(dot) * block.steps, broadcast(tiling.steps, tile * TILE + place), both)
 
 
 @inner
-def score_coarsely(block: tuple, tiling: tuple, tile: int, scores: np.ndarray, slot: int) -> Vector:
-    """Return `score_tile` for a `block` of pairs, norms and steps."""
-    d0, d1, d2, d3, d4, d5 = _dots(block[0], tiling[3], tile * len(block[0]) * TILE)
+def score_coarsely(
+    block: CoarseBlock, tiling: Tiling, tile: int, scores: np.ndarray, slot: int
+) -> Vector:
+    """Return what `score_tile` does, from int16 coordinates."""
+    d0, d1, d2, d3, d4, d5 = _dots(block.pairs, tiling.pairs, tile * len(block.pairs) * TILE)
     six = (
         _score(d0, block, tiling, tile, ZERO),
         _score(d1, block, tiling, tile, ZERO + 1),

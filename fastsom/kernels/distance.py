@@ -5,9 +5,12 @@ are the codes below, and pass over a row's NaN. The Euclidean distance is square
 scaled up for missing features, until it is `reported`.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 
 from fastsom.kernels.jit import ZERO, inner, inner_any_order, kernel
+from fastsom.kernels.ranking import Ranking, ranker
 from fastsom.kernels.vector import Vector, absolute, fma, maximum
 
 EUCLIDEAN, MANHATTAN, CHEBYSHEV, TANIMOTO = range(4)
@@ -15,6 +18,14 @@ EUCLIDEAN, MANHATTAN, CHEBYSHEV, TANIMOTO = range(4)
 # A quick distance outside this range may have overflowed or lost its low bits in float32.
 QUICK_FLOOR = 1e-30
 QUICK_CEILING = 1e37
+
+
+class Shortlist(NamedTuple):
+    """What it takes to measure the nodes that may be nearest to a dense row, and to rank them."""
+
+    codebook: np.ndarray
+    tolerance: float  # from `quick_tolerance`
+    ranking: Ranking
 
 
 def quick_tolerance(n_features: int, dtype: np.dtype) -> float:
@@ -92,59 +103,61 @@ def reported(squared_distance: float, is_unit: bool) -> float:
 
 
 @inner
-def rank_node(
-    x: np.ndarray, exact: tuple, metric: int | None, node: int, nearest: np.ndarray, n_ranked: int
-) -> int:
-    """Insert `node` among the `n_ranked` nodes `nearest` to `x`, and return their new count.
+def _exact_to_node(query: tuple, node: int) -> float:
+    x, codebook, metric = query
+    return exact_distance(x, codebook[node], metric)
 
-    `exact` is the codebook, its `quick_tolerance`, and room for the ranked nodes' distances.
-    Quick distances order the nodes, except in a close call, which the exact ones decide.
-    """
-    codebook, tolerance, distances = exact
+
+_rank = ranker(_exact_to_node)
+
+
+@inner
+def rank_node(
+    x: np.ndarray,
+    shortlist: Shortlist,
+    metric: int | None,
+    node: int,
+    nearest: np.ndarray,
+    n_ranked: int,
+) -> int:
+    """Measure `node`, insert it among the `n_ranked` nodes `nearest` to `x`, and count those."""
+    codebook, tolerance, ranking = shortlist
     distance = quick_distance(x, codebook[node], metric)
-    place = n_ranked
-    while place > 0 and distance <= distances[place - 1] * tolerance:
-        rival = nearest[place - 1]
-        if distance * tolerance >= distances[place - 1]:
-            lead = distances[place - 1] - distance
-            if metric is None or metric == EUCLIDEAN or metric == MANHATTAN:  # others are exact
-                lead = exact_distance(x, codebook[rival], metric)
-                lead -= exact_distance(x, codebook[node], metric)
-            if lead < 0 or (lead == 0 and rival < node):
-                break
-        if place < len(nearest):
-            nearest[place], distances[place] = rival, distances[place - 1]
-        place -= 1
-    if place < len(nearest):
-        nearest[place], distances[place] = node, distance
-    return n_ranked + (n_ranked < len(nearest))
+    is_rounded = metric is None or metric == EUCLIDEAN or metric == MANHATTAN
+    error = distance * (tolerance - 1) / 2 if is_rounded else 0.0
+    return _rank((x, codebook, metric), node, distance, error, ranking, nearest, n_ranked)
 
 
 @kernel
 def scan(
-    X: np.ndarray, exact: tuple, metric: int | None, rows: np.ndarray, nearest: np.ndarray
+    X: np.ndarray, shortlist: Shortlist, metric: int | None, rows: np.ndarray, nearest: np.ndarray
 ) -> None:
     """Find the `nearest` nodes of `rows` one pair at a time, which pays for a handful of rows."""
     for row in rows:
         x, ranked, n_ranked = X[row], nearest[row], ZERO
-        for node in range(len(exact[0])):
-            n_ranked = rank_node(x, exact, metric, node, ranked, n_ranked)
+        for node in range(len(shortlist.codebook)):
+            n_ranked = rank_node(x, shortlist, metric, node, ranked, n_ranked)
 
 
 @kernel
 def measure_pairs(
-    X: np.ndarray, codebook: np.ndarray, metric: int | None, nodes: np.ndarray, out: np.ndarray
+    X: np.ndarray,
+    rows: np.ndarray,
+    codebook: np.ndarray,
+    metric: int | None,
+    nodes: np.ndarray,
+    out: np.ndarray,
 ) -> None:
-    """Write the squared distance from each row to each of its `nodes`; NaN for node -1."""
-    for row in range(len(X)):
-        x = X[row]
+    """Write the squared distance from each of `rows` to each of its `nodes`; NaN for node -1."""
+    for at in range(len(rows)):
+        x = X[np.uintp(rows[at])]
         for column in range(nodes.shape[1]):
-            node = nodes[row, column]
+            node = nodes[at, column]
             if node < 0:
-                out[row, column] = np.nan
+                out[at, column] = np.nan
             else:
                 distance = quick_distance(x, codebook[np.uintp(node)], metric)
-                out[row, column] = squared(distance, x, metric)
+                out[at, column] = squared(distance, x, metric)
 
 
 @inner_any_order

@@ -1,5 +1,7 @@
 """Rows against all nodes, in float64: for mixed layers, many neighbours and imputing."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from fastsom.kernels.distance import EUCLIDEAN, MANHATTAN, TANIMOTO, accumulate
@@ -20,14 +22,22 @@ from fastsom.kernels.vector import (
 GROUP = 2 * LANES  # nodes that are measured together
 
 
+class Observed(NamedTuple):
+    """The values that some rows have, without their gaps."""
+
+    values: np.ndarray
+    offsets: np.ndarray  # each value's feature, times `GROUP`
+    counts: np.ndarray
+
+
 def padded(n_nodes: int) -> int:
     """Return a count of nodes, rounded up to whole groups."""
     return -(-n_nodes // GROUP) * GROUP
 
 
 @kernel
-def list_observed(X: np.ndarray, rows: np.ndarray, observed: tuple) -> None:
-    """Write the values that `rows` have, their features times `GROUP`, and how many they are."""
+def list_observed(X: np.ndarray, rows: np.ndarray, observed: Observed) -> None:
+    """Write the values that `rows` have."""
     values, offsets, counts = observed
     for at in range(len(rows)):
         x, count = X[rows[at]], 0
@@ -61,7 +71,7 @@ def _to_tanimoto(
 
 @kernel
 def add_distances(
-    observed: tuple, groups: np.ndarray, metric: int, gains: np.ndarray, out: np.ndarray
+    observed: Observed, groups: np.ndarray, metric: int, gains: np.ndarray, out: np.ndarray
 ) -> None:
     """Add to `out` the squared distances from `observed` rows to all nodes, times their `gains`.
 
@@ -70,10 +80,10 @@ def add_distances(
     for number in range(len(groups)):
         group = groups[number]
         for row in range(len(gains)):
-            count, gain = observed[2][row], gains[row]
+            count, gain = observed.counts[row], gains[row]
             if gain == 0:
                 continue
-            values, offsets = observed[0][row, :count], observed[1][row, :count]
+            values, offsets = observed.values[row, :count], observed.offsets[row, :count]
             low, high = _measure(values, offsets, group, metric)
             if metric == TANIMOTO:
                 low = _to_tanimoto(low, values, offsets, group, ZERO)

@@ -6,11 +6,15 @@ memory. `cells` has a row for each, from `firsts[level]` on: the centre of mass,
 points, and the squared diagonal of their box. A vector of points walks the tree as one.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 
 from fastsom.kernels.jit import inner, inner_any_order, kernel
+from fastsom.kernels.sparse import Csr
 from fastsom.kernels.vector import (
     LANES,
+    Vector,
     broadcast,
     fma,
     lane_of,
@@ -26,6 +30,20 @@ COUNT, SIZE, _LOW, _HIGH, CELL_WIDTH = 3, 4, 5, 8, 11
 _ONE = np.float32(1)
 _SMOOTH = np.float32(0.01)  # within this squared distance, the kernel is as good as flat
 _TAIL = np.repeat([_ONE, 0 * _ONE], LANES)  # from LANES - n on, it keeps the first n lanes
+
+
+class _Gaps(NamedTuple):
+    x: Vector
+    y: Vector
+    z: Vector
+    squared: Vector
+
+
+class _Push(NamedTuple):
+    x: Vector
+    y: Vector
+    z: Vector
+    similarity: Vector
 
 
 @kernel
@@ -51,20 +69,21 @@ def summarize(axes: tuple, n_points: int, firsts: np.ndarray, cells: np.ndarray)
 
 
 @inner
-def _gaps(own: tuple, other: tuple, is_solid: bool) -> tuple:
-    """Return the differences along each axis, and the squared distance."""
+def _gaps(own: tuple, other: tuple, is_3d: bool) -> _Gaps:
+    """Return the differences of two points along each axis, and their squared distance."""
     x, y, z = own[0] - other[0], own[1] - other[1], own[2] - other[2]
     flat = fma(x, x, y * y)
-    return x, y, z, fma(z, z, flat) if is_solid else flat
+    return _Gaps(x, y, z, fma(z, z, flat) if is_3d else flat)
 
 
 @inner
-def _push(sums: tuple, gaps: tuple, mass: np.ndarray, is_solid: bool) -> tuple:
+def _push(sums: _Push, gaps: _Gaps, mass: Vector, is_3d: bool) -> _Push:
     """Add the push of a mass along each axis, and its similarity."""
-    q = splat(_ONE) / (splat(_ONE) + gaps[3])
+    q = splat(_ONE) / (splat(_ONE) + gaps.squared)
     force = mass * q * q
-    z = fma(force, gaps[2], sums[2]) if is_solid else sums[2]
-    return fma(force, gaps[0], sums[0]), fma(force, gaps[1], sums[1]), z, fma(mass, q, sums[3])
+    x, y = fma(force, gaps.x, sums.x), fma(force, gaps.y, sums.y)
+    z = fma(force, gaps.z, sums.z) if is_3d else sums.z
+    return _Push(x, y, z, fma(mass, q, sums.similarity))
 
 
 @kernel
@@ -82,25 +101,27 @@ def repel(
 
     A point's similarity of 1 to itself is included. Return the number of cells that were visited.
     """
-    x, y, z, is_solid = axes[0], axes[1], axes[-1], len(axes) == 3
+    x, y, z, is_3d = axes[0], axes[1], axes[-1], len(axes) == 3
     zero, reach, top = splat(np.float32(0)), splat(np.float32(angle * angle)), len(firsts) - 2
     n_visits = 0
     for first in range(start * LANES, stop * LANES, LANES):
-        own, sums = (load(x, first), load(y, first), load(z, first)), (zero, zero, zero, zero)
+        own, sums = (load(x, first), load(y, first), load(z, first)), _Push(zero, zero, zero, zero)
         level, at = top, 0
         while at < n_points:
             cell = (firsts[level] + (at // LEAF >> 2 * level)) * CELL_WIDTH
             centre = broadcast(cells, cell), broadcast(cells, cell + 1), broadcast(cells, cell + 2)
-            gaps, n_visits = _gaps(own, centre, is_solid), n_visits + 1
-            if not lanes_within(reach * (gaps[3] + splat(_SMOOTH)), broadcast(cells, cell + SIZE)):
-                sums = _push(sums, gaps, broadcast(cells, cell + COUNT), is_solid)
+            gaps, n_visits = _gaps(own, centre, is_3d), n_visits + 1
+            if not lanes_within(
+                reach * (gaps.squared + splat(_SMOOTH)), broadcast(cells, cell + SIZE)
+            ):
+                sums = _push(sums, gaps, broadcast(cells, cell + COUNT), is_3d)
             elif level > 0:
                 level -= 1
                 continue
             else:
                 for other in range(at, min(at + LEAF, n_points)):
                     point = broadcast(x, other), broadcast(y, other), broadcast(z, other)
-                    sums = _push(sums, _gaps(own, point, is_solid), splat(_ONE), is_solid)
+                    sums = _push(sums, _gaps(own, point, is_3d), splat(_ONE), is_3d)
             at += LEAF << 2 * level
             while level < top and at & (LEAF << 2 * level + 2) - 1 == 0:
                 level += 1
@@ -119,28 +140,28 @@ def _total(vector: np.ndarray) -> np.float32:
 
 @kernel
 def attract(
-    graph: tuple, axes: tuple, points: np.ndarray, out: np.ndarray, start: int, stop: int
+    graph: Csr, axes: tuple, points: np.ndarray, out: np.ndarray, start: int, stop: int
 ) -> None:
     """Write these points' pulls along three axes.
 
     `points` holds the same coordinates point by point, and one more point. The indices of the CSR
     `graph` are offsets into it, and they and the weights go on for one more vector.
     """
-    (indptr, offsets, weights), is_solid = graph, len(axes) == 3
+    (indptr, offsets, weights), is_3d = graph, len(axes) == 3
     for row in range(start, stop):
         own = broadcast(axes[0], row), broadcast(axes[1], row), broadcast(axes[-1], row)
         x = y = z = splat(np.float32(0))
         for at in range(indptr[row], indptr[row + 1], LANES):
-            gaps = _gaps(own, load_across(points, offsets[np.uintp(at) :][:LANES], 0), is_solid)
+            gaps = _gaps(own, load_across(points, offsets[np.uintp(at) :][:LANES], 0), is_3d)
             is_own = load(_TAIL, max(at + LANES - indptr[row + 1], 0))
-            force = is_own * load(weights, at) / (splat(_ONE) + gaps[3])
-            x, y = fma(force, gaps[0], x), fma(force, gaps[1], y)
-            z = fma(force, gaps[2], z) if is_solid else z
+            force = is_own * load(weights, at) / (splat(_ONE) + gaps.squared)
+            x, y = fma(force, gaps.x, x), fma(force, gaps.y, y)
+            z = fma(force, gaps.z, z) if is_3d else z
         out[0, row], out[1, row], out[2, row] = _total(x), _total(y), _total(z)
 
 
 @kernel
-def log_spreads(graph: tuple, points: np.ndarray, out: np.ndarray, start: int, stop: int) -> None:
+def log_spreads(graph: Csr, points: np.ndarray, out: np.ndarray, start: int, stop: int) -> None:
     """Write these points' sums of ``weight * log(1 + squared distance)``; see `attract`."""
     indptr, offsets, weights = graph
     for row in range(start, stop):

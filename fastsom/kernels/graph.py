@@ -1,9 +1,6 @@
-"""Neighbours on a graph, found by walking it, so that no table of all pairs is needed.
+"""Neighbours on a graph, found by walking it, so that no table of all pairs is needed."""
 
-A `walker` is the graph's CSR ``indptr`` and ``indices``, then two scratch arrays with an entry for
-each node: ``hops``, which starts as -1, and ``reached``. Last comes a table of all hops, or an
-empty one: a small graph has room for it, and reading a row is far quicker than a long walk.
-"""
+from typing import NamedTuple
 
 import numpy as np
 
@@ -13,8 +10,18 @@ FAR_HOPS = 255  # in the table: cut off, or too far for it
 FEW_HOPS = 4  # so short a walk is quicker than the table
 
 
+class Walker(NamedTuple):
+    """A graph in CSR form, and one thread's scratch for breadth-first walks."""
+
+    indptr: np.ndarray
+    indices: np.ndarray
+    hops: np.ndarray  # to each node in the last walk, or -1
+    reached: np.ndarray  # the nodes of the last walk
+    table: np.ndarray  # of all hops, which is quicker than a long walk; empty for a large graph
+
+
 @inner
-def walk(walker: tuple, origin: int, max_hops: int, n_before: int) -> int:
+def walk(walker: Walker, origin: int, max_hops: int, n_before: int) -> int:
     """List the nodes within `max_hops` of `origin`, and return their count.
 
     `n_before` is the count from the walker's last walk, whose marks are cleared. Without a table,
@@ -44,10 +51,10 @@ def walk(walker: tuple, origin: int, max_hops: int, n_before: int) -> int:
 
 @kernel
 def spread_by_hops(
-    walker: tuple, weights: np.ndarray, source: np.ndarray, out: np.ndarray, start: int, stop: int
+    walker: Walker, weights: np.ndarray, source: np.ndarray, out: np.ndarray, start: int, stop: int
 ) -> None:
     """Add to each node of `out` the nodes of `source`, each times the weight of its hop count."""
-    hops, reached = walker[2:4]
+    hops, reached = walker.hops, walker.reached
     count = ZERO
     for node in range(start, stop):
         count, total = walk(walker, node, len(weights) - 1, count), out[node]
@@ -60,10 +67,10 @@ def spread_by_hops(
 
 @kernel
 def list_within(
-    walker: tuple, by_hops: np.ndarray, origins: np.ndarray, nodes: np.ndarray, weights: np.ndarray
+    walker: Walker, by_hops: np.ndarray, origins: np.ndarray, nodes: np.ndarray, weights: np.ndarray
 ) -> None:
     """Write a row for each of `origins`: the nodes that `by_hops` has a weight for, and those."""
-    hops, reached = walker[2:4]
+    hops, reached = walker.hops, walker.reached
     count = ZERO
     for row in range(len(origins)):
         count = walk(walker, ZERO + origins[row], len(by_hops) - 1, count)
@@ -72,9 +79,9 @@ def list_within(
 
 
 @kernel
-def tabulate_hops(walker: tuple, table: np.ndarray, start: int, stop: int) -> None:
+def tabulate_hops(walker: Walker, table: np.ndarray, start: int, stop: int) -> None:
     """Write the hops from a range of nodes to all that they reach within `FAR_HOPS` less one."""
-    hops, reached = walker[2:4]
+    hops, reached = walker.hops, walker.reached
     count = ZERO
     for node in range(start, stop):
         count = walk(walker, node, ZERO + FAR_HOPS - 1, count)
@@ -83,9 +90,9 @@ def tabulate_hops(walker: tuple, table: np.ndarray, start: int, stop: int) -> No
 
 
 @kernel
-def count_rings(walker: tuple, widest: np.ndarray) -> None:
+def count_rings(walker: Walker, widest: np.ndarray) -> None:
     """Raise ``widest[s]`` to the most nodes that any node has at s hops."""
-    hops, reached = walker[2:4]
+    hops, reached = walker.hops, walker.reached
     count = ZERO
     for node in range(len(hops)):
         count, size = walk(walker, node, len(widest) - 1, count), 0
@@ -97,10 +104,10 @@ def count_rings(walker: tuple, widest: np.ndarray) -> None:
 
 @kernel
 def link_rings(
-    walker: tuple, first_columns: np.ndarray, forward: np.ndarray, inverse: np.ndarray
+    walker: Walker, first_columns: np.ndarray, forward: np.ndarray, inverse: np.ndarray
 ) -> None:
     """Put each pair of nodes in the first column of its ring that is free at both ends."""
-    hops, reached = walker[2:4]
+    hops, reached = walker.hops, walker.reached
     count = ZERO
     for node in range(len(hops)):
         count = walk(walker, node, len(first_columns) - 1, count)

@@ -4,11 +4,21 @@ An offset is a row step and two column steps: the first applies from even rows a
 odd rows, which a hexagonal lattice shifts.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 
 from fastsom.kernels.jit import inner, kernel
 
 STRIP = 512  # values of a row that are summed at a time, so that they stay in the nearest cache
+
+
+class Stencil(NamedTuple):
+    """Weighted offsets."""
+
+    row_steps: np.ndarray
+    column_steps: np.ndarray  # (2, n_offsets)
+    weights: np.ndarray
 
 
 @kernel
@@ -49,7 +59,7 @@ def convolve(
     occupied: np.ndarray,
     width: int,
     wraps: tuple[bool, bool],
-    stencil: tuple,
+    stencil: Stencil,
     is_first: bool,
     out: np.ndarray,
     start: int,

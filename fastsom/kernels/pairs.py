@@ -2,13 +2,15 @@
 
 A *quick* distance is ``|x|^2 + |c|^2 - 2 x.c`` in float64. Where that cancels to less than
 `CANCELLED` of its first two terms, the pair is measured by its differences instead.
-A `csr` is as in `fastsom.kernels.sparse`, with float64 data.
+Sparse matrices have float64 data here.
 """
 
 import numpy as np
 
 from fastsom.kernels.distance import exact_distance, squared_length
 from fastsom.kernels.jit import ZERO, inner, kernel
+from fastsom.kernels.ranking import Ranking, ranker
+from fastsom.kernels.sparse import Csr, span_of
 
 CANCELLED = 1e-3
 
@@ -39,31 +41,36 @@ def finish_dense(
 
 
 @inner
-def _exact_sparse(csr: tuple, row: int, others: tuple, other: int) -> float:
-    """Return `exact_distance` of two rows' dense forms."""
-    a, a_end, b, b_end = csr[0][row], csr[0][row + 1], others[0][other], others[0][other + 1]
+def _exact_sparse(query: tuple, other: int) -> float:
+    """Return `exact_distance` of two rows' dense forms. `query` is (matrix, row, other matrix)."""
+    csr, row, others = query
+    a, a_end = csr.indptr[row], csr.indptr[row + 1]
+    b, b_end = others.indptr[other], others.indptr[other + 1]
     total = 0.0
     while a < a_end or b < b_end:
-        has_a = b == b_end or (a < a_end and csr[1][a] <= others[1][b])
-        has_b = a == a_end or (b < b_end and others[1][b] <= csr[1][a])
-        difference = (csr[2][a] if has_a else 0.0) - (others[2][b] if has_b else 0.0)
+        has_a = b == b_end or (a < a_end and csr.indices[a] <= others.indices[b])
+        has_b = a == a_end or (b < b_end and others.indices[b] <= csr.indices[a])
+        difference = (csr.data[a] if has_a else 0.0) - (others.data[b] if has_b else 0.0)
         total += difference * difference
         a, b = a + has_a, b + has_b
     return total
 
 
+_rank = ranker(_exact_sparse)
+
+
 @kernel
 def measure_listed(
-    csr: tuple, others: tuple, pairs: np.ndarray, out: np.ndarray, start: int, stop: int
+    csr: Csr, others: Csr, pairs: np.ndarray, out: np.ndarray, start: int, stop: int
 ) -> None:
     """Write the exact distances from the rows ``pairs[0]`` to the others ``pairs[1]``."""
     for at in range(start, stop):
-        out[at] = _exact_sparse(csr, pairs[0, at], others, pairs[1, at])
+        out[at] = _exact_sparse((csr, pairs[0, at], others), pairs[1, at])
 
 
 @kernel
 def measure_sparse(
-    csr: tuple, first: int, others: tuple, by_feature: tuple, lengths: np.ndarray, out: np.ndarray
+    csr: Csr, first: int, others: Csr, by_feature: Csr, lengths: np.ndarray, out: np.ndarray
 ) -> None:
     """Write the distances from the rows from `first` on to all `others`, given their transpose."""
     (indptr, indices, data), (starts, owners, values) = csr, by_feature
@@ -75,10 +82,10 @@ def measure_sparse(
             value, feature = data[entry], indices[entry]
             for at in range(np.uintp(starts[feature]), np.uintp(starts[feature + 1])):
                 scores[np.uintp(owners[at])] += value * values[at]
-        if _from_products(scores, squared_length(data[indptr[row] : indptr[row + 1]]), lengths):
+        if _from_products(scores, squared_length(csr.data[span_of(csr, row)]), lengths):
             for other in range(len(scores)):
                 if scores[other] < 0:
-                    scores[other] = _exact_sparse(csr, row, others, other)
+                    scores[other] = _exact_sparse((csr, row, others), other)
 
 
 @inner
@@ -98,45 +105,27 @@ def _kth_least(scores: np.ndarray, least: np.ndarray) -> float:
 
 @kernel
 def select_sparse(
-    csr: tuple,
+    csr: Csr,
     first: int,
-    others: tuple,
-    tolerance: float,
+    others: Csr,
+    slack: float,
     scores: np.ndarray,
-    is_exact: np.ndarray,
+    errors: np.ndarray,
     nearest: np.ndarray,
     distances: np.ndarray,
 ) -> None:
     """Write each row's `nearest` others and their `distances`, from its quick `scores`.
 
-    Two that are within a factor of `tolerance` are measured exactly. `is_exact` is one row of
-    scratch.
+    A score is off by at most `slack` times itself. `errors` is scratch for one row of the result.
     """
-    k = nearest.shape[1]
     for at in range(len(scores)):
-        row, found, n_found = scores[at], nearest[at], 0
-        limit = _kth_least(row, distances[at]) * tolerance
+        row, found, n_found = scores[at], nearest[at], ZERO
+        query, ranking = (csr, first + at, others), Ranking(distances[at], errors)
+        limit = _kth_least(row, distances[at]) * (1 + 2 * slack)
         for other in range(len(row)):
-            if row[other] > limit:
-                continue
-            place, is_exact[other] = n_found, False
-            while place > 0:
-                rival = ZERO + found[place - 1]
-                if row[rival] <= row[other] * tolerance and row[other] <= row[rival] * tolerance:
-                    for close in (other, rival):
-                        if not is_exact[close]:
-                            row[close] = _exact_sparse(csr, first + at, others, close)
-                            is_exact[close] = True
-                if row[rival] <= row[other]:
-                    break
-                if place < k:
-                    found[place] = rival
-                place -= 1
-            if place < k:
-                found[place] = other
-            n_found += n_found < k
-        for place in range(k):
-            distances[at, place] = row[found[place]]
+            if row[other] <= limit:
+                error = row[other] * slack
+                n_found = _rank(query, other, row[other], error, ranking, found, n_found)
 
 
 @kernel

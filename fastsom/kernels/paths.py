@@ -7,13 +7,14 @@ the nodes, and are few if neighbours have near numbers.
 import numpy as np
 
 from fastsom.kernels.jit import kernel
+from fastsom.kernels.sparse import Csr
 from fastsom.kernels.vector import LANES, broadcast, lanes_within, load, minimum, store
 
 _ALL_LANES = (1 << LANES) - 1
 
 
 @kernel
-def relax(graph: tuple, lengths: np.ndarray, is_open: np.ndarray) -> None:
+def relax(graph: Csr, lengths: np.ndarray, is_open: np.ndarray) -> None:
     """Shorten the (n_nodes, LANES) `lengths` along a CSR `graph`, from the nodes that are open."""
     indptr, indices, weights = graph
     n_nodes, is_rising, is_done = len(lengths), True, False

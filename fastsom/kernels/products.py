@@ -2,10 +2,10 @@
 
 A squared distance is ``|x|^2 + |c|^2 - 2 x.c``, with an error of `slack` times the first two terms.
 Manhattan has the same form, with sums of magnitudes as lengths and overlaps as products.
-Rows are a `csr` as in `fastsom.kernels.sparse`, whose ``indices`` are empty if rows are dense.
-`nodes` is the codebook in either order, its squared lengths, the metric's code, a dense row of
-zeros as scratch, and the lengths again as the products' type, padded with infinity.
+Dense rows are a `Csr` without indices.
 """
+
+from typing import NamedTuple
 
 import numpy as np
 
@@ -17,9 +17,11 @@ from fastsom.kernels.distance import (
     length_of,
     tanimoto,
 )
-from fastsom.kernels.jit import inner, inner_any_order, kernel
-from fastsom.kernels.pulls import weigh
-from fastsom.kernels.sparse import scatter
+from fastsom.kernels.graph import Walker
+from fastsom.kernels.jit import ZERO, inner, inner_any_order, kernel
+from fastsom.kernels.neighborhood import Window, weigh
+from fastsom.kernels.ranking import Ranking, ranker
+from fastsom.kernels.sparse import Csr, scatter, span_of
 from fastsom.kernels.vector import (
     LANES,
     first_lane,
@@ -38,17 +40,37 @@ _SAFE_LENGTHS = (1e-30, 1e37)  # squared; beyond, float32 products underflow or 
 _LEAST_REMAINDER = 1e-4  # of a node without a row; with less, only rounding errors are left
 
 
+class Nodes(NamedTuple):
+    """A codebook under a metric, for one thread."""
+
+    codebook: np.ndarray  # in C or in Fortran order
+    lengths: np.ndarray  # squared, in float64
+    rounded_lengths: np.ndarray  # in the products' type, and padded with infinity
+    metric: int
+    dense_row: np.ndarray  # zeros, into which a sparse row is scattered to be measured exactly
+
+
+class PastEpochs(NamedTuple):
+    """How much of each row earlier epochs have put into each node."""
+
+    weights: np.ndarray  # of the part of each row that is left out
+    winners: np.ndarray  # (n_epochs, n_rows)
+    tables: np.ndarray  # each epoch's table for `weigh`
+    gains: np.ndarray  # (n_epochs, n_nodes): the share that a row still has if its h was 1
+    node_cells: np.ndarray
+    window: Window
+
+
 @inner
-def _length(csr: tuple, row: int, metric: int) -> float:
-    return length_of(csr[2][csr[0][row] : csr[0][row + 1]], metric == MANHATTAN)
+def _length(csr: Csr, row: int, metric: int) -> float:
+    return length_of(csr.data[span_of(csr, row)], metric == MANHATTAN)
 
 
 @inner_any_order
-def _dot(csr: tuple, row: int, node: np.ndarray, metric: int) -> float:
-    indptr, indices, data = csr
-    x, total = data[indptr[row] : indptr[row + 1]], 0.0
-    if len(indices):
-        features = indices[indptr[row] : indptr[row + 1]]
+def _dot(csr: Csr, row: int, node: np.ndarray, metric: int) -> float:
+    x, total = csr.data[span_of(csr, row)], 0.0
+    if len(csr.indices):
+        features = csr.indices[span_of(csr, row)]
         for at in range(len(x)):
             a, b = np.float64(x[at]), np.float64(node[np.uintp(features[at])])
             total += min(max(b if a > 0 else -b, 0.0), abs(a)) if metric == MANHATTAN else a * b
@@ -64,36 +86,38 @@ def _squared(distance: float, metric: int) -> float:
 
 
 @inner
-def _exact(csr: tuple, row: int, nodes: tuple, node: int) -> float:
-    """Return the distance of the row's dense form."""
-    indptr, indices, data = csr
-    codebook, _, metric, x, _ = nodes
-    if len(indices) == 0 and indptr[row] < indptr[row + 1]:
-        return exact_distance(data[indptr[row] : indptr[row + 1]], codebook[node], None)
-    scatter(csr, row, 1.0, x)
-    distance = exact_distance(x, codebook[node], metric)
-    scatter(csr, row, 0.0, x)
+def _exact(query: tuple, node: int) -> float:
+    """Return the distance of a row's dense form. `query` is (rows, row, nodes)."""
+    csr, row, nodes = query
+    if len(csr.indices) == 0 and len(csr.data) > 0:
+        return exact_distance(csr.data[span_of(csr, row)], nodes.codebook[node], None)
+    scatter(csr, row, 1.0, nodes.dense_row)
+    distance = exact_distance(nodes.dense_row, nodes.codebook[node], nodes.metric)
+    scatter(csr, row, 0.0, nodes.dense_row)
     return distance
 
 
+_rank = ranker(_exact)
+
+
 @inner
-def _measure(csr: tuple, row: int, length: float, nodes: tuple, node: int) -> tuple[float, float]:
+def _measure(csr: Csr, row: int, length: float, nodes: Nodes, node: int) -> tuple[float, float]:
     """Return a distance from float64 products, and how far it may be from the exact one."""
-    codebook, lengths, metric = nodes[:3]
+    codebook, lengths, metric = nodes.codebook, nodes.lengths, nodes.metric
     size = length + lengths[node]
     distance = size - 2 * _dot(csr, row, codebook[node], metric)
     error = 8 * (codebook.shape[1] + 4) * _ROUNDOFF * size + 1e-300
     if distance < 1e6 * error:
-        return _exact(csr, row, nodes, node), 0.0
+        return _exact((csr, row, nodes), node), 0.0
     if metric == TANIMOTO:
         return tanimoto(distance, size), 4 * error / size
     return distance, error
 
 
 @inner
-def _bound_below(scores: np.ndarray, length: float, nodes: tuple, slack: float) -> int:
+def _bound_below(scores: np.ndarray, length: float, nodes: Nodes, slack: float) -> int:
     """Turn dot products into lower bounds on distances, and return the node with the least."""
-    is_tanimoto, rounded_lengths = nodes[2] == TANIMOTO, nodes[4]
+    is_tanimoto, rounded_lengths = nodes.metric == TANIMOTO, nodes.rounded_lengths
     number = scores.dtype.type
     zero, far, share = splat(number(0)), splat(number(np.inf)), splat(number(1 - slack))
     lowest, own = far, splat(number(min(length, 1e38)))
@@ -112,12 +136,12 @@ def _bound_below(scores: np.ndarray, length: float, nodes: tuple, slack: float) 
 
 @inner
 def _estimate(
-    score: float, length: float, nodes: tuple, node: int, slack: float
+    score: float, length: float, nodes: Nodes, node: int, slack: float
 ) -> tuple[float, float]:
     """Return the distance behind a lower bound and its error; infinite unless it is small."""
-    size = length + nodes[1][node]
+    size = length + nodes.lengths[node]
     error = slack * size
-    is_safe = _SAFE_LENGTHS[0] < size < _SAFE_LENGTHS[1] and nodes[2] != TANIMOTO
+    is_safe = _SAFE_LENGTHS[0] < size < _SAFE_LENGTHS[1] and nodes.metric != TANIMOTO
     return score + error, error if is_safe and score > 100 * error else np.inf
 
 
@@ -140,68 +164,50 @@ def _is_alone(scores: np.ndarray, node: int, limit: float) -> bool:
 
 @kernel
 def rank_by_products(
-    csr: tuple,
+    csr: Csr,
     rows: np.ndarray,
-    nodes: tuple,
+    nodes: Nodes,
     slack: float,
     products: np.ndarray,
-    ranked: np.ndarray,
+    ranking: Ranking,
     nearest: np.ndarray,
     out: np.ndarray,
 ) -> None:
     """Find the `nearest` nodes of `rows` from their `products`.
 
-    `out` gets the winners' squared distances. `ranked` is (2, k) of scratch.
+    `out` gets the winners' squared distances.
     """
-    distances, errors, k = ranked[0], ranked[1], nearest.shape[1]
+    (distances, errors), k = ranking, nearest.shape[1]
     for at in range(len(rows)):
         row, scores = rows[at], products[at]
-        length, found = _length(csr, row, nodes[2]), nearest[row]
-        node, resume, n_ranked, limit = _bound_below(scores, length, nodes, slack), 0, 0, 1e308
+        length, found = _length(csr, row, nodes.metric), nearest[row]
+        node, resume, n_ranked, limit = _bound_below(scores, length, nodes, slack), 0, ZERO, 1e308
         distance, error = _estimate(scores[node], length, nodes, node, slack)
         if k == 1 and error < np.inf and _is_alone(scores, node, distance + error):
-            found[0], out[row] = node, _squared(distance, nodes[2])
+            found[0], out[row] = node, _squared(distance, nodes.metric)
             continue
-        while node < len(nodes[1]):
+        while node < len(nodes.lengths):
             distance, error = _measure(csr, row, length, nodes, node)
-            place = n_ranked
-            while place > 0 and distance - error <= distances[place - 1] + errors[place - 1]:
-                rival = found[place - 1]
-                if distance + error >= distances[place - 1] - errors[place - 1]:  # a close call
-                    if error > 0:
-                        distance, error = _exact(csr, row, nodes, node), 0.0
-                    if errors[place - 1] > 0:
-                        distances[place - 1] = _exact(csr, row, nodes, rival)
-                        errors[place - 1] = 0
-                    lead = distances[place - 1] - distance
-                    if lead < 0 or (lead == 0 and rival < node):
-                        break
-                if place < k:
-                    found[place] = rival
-                    distances[place], errors[place] = distances[place - 1], errors[place - 1]
-                place -= 1
-            if place < k:
-                found[place], distances[place], errors[place] = node, distance, error
-            n_ranked += n_ranked < k
+            n_ranked = _rank((csr, row, nodes), node, distance, error, ranking, found, n_ranked)
             if n_ranked == k:
                 limit = distances[k - 1] + errors[k - 1]
             scores[node] = np.nan  # within no limit
             node = resume = _next_within(scores, resume, min(limit, 2 * _SAFE_LENGTHS[1]))
-        out[row] = _squared(distances[0], nodes[2])
+        out[row] = _squared(distances[0], nodes.metric)
 
 
 @kernel
 def measure_sparse_pairs(
-    csr: tuple, first: int, nodes: tuple, pairs: np.ndarray, out: np.ndarray
+    csr: Csr, rows: np.ndarray, nodes: Nodes, pairs: np.ndarray, out: np.ndarray
 ) -> None:
-    """Write the squared distances from the rows from `first` on to their nodes in `pairs`."""
+    """Write the squared distances from `rows` to their nodes in `pairs`."""
     for at in range(len(pairs)):
-        row = first + at
-        length = _length(csr, row, nodes[2])
+        row = rows[at]
+        length = _length(csr, row, nodes.metric)
         for column in range(pairs.shape[1]):
-            node = pairs[at, column] + 0
+            node = ZERO + pairs[at, column]
             distance = _measure(csr, row, length, nodes, node)[0] if node >= 0 else np.nan
-            out[at, column] = _squared(distance, nodes[2])
+            out[at, column] = _squared(distance, nodes.metric)
 
 
 @inner
@@ -215,49 +221,45 @@ def _without_row(distance: float, share: float, is_unit: bool) -> float:
 
 
 @inner
-def _share(past: tuple, pulls: np.ndarray, row: int, node: int) -> float:
-    weights, node_cells, _, _, gains = past
+def _share(past: PastEpochs, h: np.ndarray, row: int, node: int) -> float:
     share = 0.0
-    for epoch in range(len(gains)):
-        share += gains[epoch, node] * pulls[epoch, node_cells[node]]
-    return weights[row] * share
+    for epoch in range(len(past.gains)):
+        share += past.gains[epoch, node] * h[epoch, past.node_cells[node]]
+    return past.weights[row] * share
 
 
 @kernel
 def win_without_self(
-    csr: tuple,
+    csr: Csr,
     rows: np.ndarray,
-    nodes: tuple,
+    nodes: Nodes,
     slack: float,
     products: np.ndarray,
-    past: tuple,
-    window: tuple,
-    walker: tuple | None,
+    past: PastEpochs,
+    walker: Walker | None,
     is_unit: bool,
-    pulls: np.ndarray,
+    h: np.ndarray,
     winners: np.ndarray,
     out: np.ndarray,
 ) -> None:
     """Find the winners of `rows` as if each row were not in the nodes.
 
-    `out` gets the plain squared distances to them.
-    `past` holds the rows' weights and each node's cell and then, for each remembered epoch, the
-    rows' winners, the table of pulls, and the share of each node that a pull of 1 still makes up.
+    `out` gets the plain squared distances to them. `h` is scratch, with a row for each past epoch.
     Leaving a row out never brings a node nearer, so plain distances are lower bounds.
     """
-    _, node_cells, past_winners, tables, gains = past
-    lengths = nodes[1]
+    lengths = nodes.lengths
     for at in range(len(rows)):
         row, scores = rows[at], products[at]
-        length = _length(csr, row, nodes[2])
-        for epoch in range(len(gains)):
-            weigh(tables[epoch], window, walker, node_cells[past_winners[epoch, row]], pulls[epoch])
+        length = _length(csr, row, nodes.metric)
+        for epoch in range(len(past.gains)):
+            cell = past.node_cells[past.winners[epoch, row]]
+            weigh(past.tables[epoch], past.window, walker, cell, h[epoch])
         winner = node = _bound_below(scores, length, nodes, slack)
 
         # Raise the bounds of the nodes that may win, and find a limit within which one does.
         limit, resume, plain, first_node = 2 * _SAFE_LENGTHS[1], 0, np.inf, node
         while node < len(lengths):
-            share = _share(past, pulls, row, node)
+            share = _share(past, h, row, node)
             distance, error = _estimate(scores[node], length, nodes, node, slack)
             if share < 0.9 and error < np.inf:
                 scores[node] = _without_row(scores[node], share, is_unit) - error / 4
@@ -275,7 +277,7 @@ def win_without_self(
         node, lowest = _next_within(scores, 0, limit), np.inf
         while node < len(lengths):
             distance = _measure(csr, row, length, nodes, node)[0]
-            without = _without_row(distance, _share(past, pulls, row, node), is_unit)
+            without = _without_row(distance, _share(past, h, row, node), is_unit)
             if without < lowest or (lowest == np.inf and (distance < plain or plain == np.inf)):
                 winner, lowest, plain = node, without, distance
             node = _next_within(scores, node + 1, limit)

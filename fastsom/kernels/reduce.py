@@ -1,4 +1,4 @@
-"""The batch rules' two ends: summing rows by winner, and moving nodes towards their means."""
+"""The batch update: summing rows by winner, spreading the sums, and moving the nodes."""
 
 import numpy as np
 
@@ -47,6 +47,7 @@ def sum_by_winner(
 ) -> None:
     """Add up, for the nodes from `start` to `stop`, the rows in a `span` of `rows` that they win.
 
+    `winners` has an entry for each of `rows`, and None stands for all rows.
     A node's `totals` are the sum of its rows, then each feature's mass if there is room for those,
     then its mass. `errors` sums its rows' distances.
     """
@@ -60,12 +61,11 @@ def sum_by_winner(
             prefetch(X, at * width + 512)
             prefetch(X, at * width + 528)
         else:
-            row, ahead = np.uintp(rows[at]), rows[min(at + _LOOK_AHEAD, span[1] - 1)]
-            prefetch(winners, rows[min(at + 2 * _LOOK_AHEAD, span[1] - 1)])
+            row, ahead = np.uintp(rows[at]), min(at + _LOOK_AHEAD, span[1] - 1)
             if start <= winners[ahead] < stop:
-                prefetch_row(X, ahead)
-        if start <= winners[row] < stop:
-            winner = np.uintp(winners[row])
+                prefetch_row(X, rows[ahead])
+        if start <= winners[np.uintp(at)] < stop:
+            winner = np.uintp(winners[np.uintp(at)])
             weight = 1.0 if weights is None else weights[row]
             x, total = X[row], totals[winner]
             if metric is None:
@@ -78,6 +78,33 @@ def sum_by_winner(
                 distance = squared(quick_distance(x, codebook[winner], metric), x, metric)
             total[len(total) - 1] += weight
             errors[winner] += weight * reported(distance, is_unit)
+
+
+@kernel
+def spread_by_neighbors(
+    N_inv: np.ndarray,
+    W: np.ndarray,
+    own_weight: float,
+    source: np.ndarray,
+    out: np.ndarray,
+    start: int,
+    stop: int,
+) -> None:
+    """Write to each node of `out` the weighted sum of its own and its neighbours' `source`.
+
+    `N_inv` names the nodes whose neighbour a node is, so each thread writes only its own nodes.
+    """
+    width = source.shape[1]
+    for node in range(start, stop):
+        total, own = out[node], source[node]
+        for column in range(width):
+            total[column] = own_weight * own[column]
+        for offset in range(len(W)):
+            neighbor = N_inv[node, offset]
+            if neighbor >= 0 and source[np.uintp(neighbor), width - 1] != 0:
+                weight, values = W[offset], source[np.uintp(neighbor)]
+                for column in range(width):
+                    total[column] += weight * values[column]
 
 
 @kernel

@@ -8,6 +8,7 @@ import numpy as np
 
 from fastsom.kernels.distance import EUCLIDEAN, TANIMOTO, accumulate
 from fastsom.kernels.jit import inner
+from fastsom.kernels.layout import Packing
 from fastsom.kernels.vector import (
     LANES,
     Vector,
@@ -32,15 +33,15 @@ UNDERFLOW = np.float32(1e-30)  # more than a score can lose to it
 
 @inner
 def pack(
-    packing: tuple, metric: int | None, rows: np.ndarray, starts: np.ndarray, block: np.ndarray
+    packing: Packing, metric: int | None, rows: np.ndarray, starts: np.ndarray, block: np.ndarray
 ) -> Vector:
     """Fill `block` with the rows' points, a row to a lane, and return their distances from zero.
 
     Plain Euclidean points are times -2. Others are negated, with 0 for a missing value, and are
     followed by a block of 1 for each observed value.
     """
-    source, centre, scale = packing[:3]
-    width, factor = len(centre), source.dtype.type(scale)
+    source, centre = packing.source, packing.centre
+    width, factor = len(centre), source.dtype.type(packing.scale)
     for first in range(0, width if width >= 4 else 0, 4):
         at = min(first, width - 4)
         a, b, c, d = load_across(source, starts, at)

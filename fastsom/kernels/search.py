@@ -1,4 +1,4 @@
-"""The fused search: from the scores of `fastsom.kernels.score` to exact winners.
+"""The dense BMU search: from the scores of `fastsom.kernels.score` to exact winners.
 
 Scores only shortlist. Against the true distance D in the points' units, a score is at most
 ``slack * (|point|^2 + D)`` too high, and at most that plus four times the product of the sketches'
@@ -7,9 +7,10 @@ rests too low. Every node that could win within these bounds goes to `rank_node`
 
 import numpy as np
 
-from fastsom.kernels.coarse import coarse_slack, round_block, score_coarsely
-from fastsom.kernels.distance import EUCLIDEAN, TANIMOTO, rank_node
+from fastsom.kernels.coarse import CoarseBlock, coarse_slack, round_block, score_coarsely
+from fastsom.kernels.distance import EUCLIDEAN, TANIMOTO, Shortlist, rank_node
 from fastsom.kernels.jit import ZERO, inner, kernel
+from fastsom.kernels.layout import Packing, Scratch, Tiling, Tree
 from fastsom.kernels.score import TILE, UNDERFLOW, is_complete, pack, score_tile
 from fastsom.kernels.vector import (
     LANES,
@@ -29,8 +30,8 @@ from fastsom.kernels.vector import (
     where_less,
 )
 
-# Cutting coordinates off keeps lower bounds but not upper ones, so a row whose scores reach
-# TRUSTED shortlists every node.
+# Huge coordinates are clipped, which can only lower a score. So a score this high is no upper
+# bound, and its row shortlists every node.
 _TRUSTED = np.float32(1e28)
 _EVERY_NODE = np.float32(1e37)  # above all scores but the padding's, which are infinite
 _INFINITY = np.float32(np.inf)
@@ -89,13 +90,13 @@ def _tighten(bounds: np.ndarray, scores: np.ndarray, slot: int, excess: Vector) 
 def _list_seeds(
     rows: np.ndarray,
     nearest: np.ndarray,
-    tree: tuple,
+    tree: Tree,
     stamp: int,
     stamps: np.ndarray,
     seeds: np.ndarray,
 ) -> int:
     """List and stamp the leaves of the rows' hints, then their parents, and so on to the root."""
-    leaves, parents = tree[:2]
+    leaves, parents = tree.leaves, tree.parents
     n_seeds, last_hint = 0, -2
     for lane in range(LANES):
         hint = nearest[rows[lane], 0]
@@ -130,27 +131,24 @@ def _write_nodes(
 @kernel
 def search_blocks(
     X: np.ndarray,
-    exact: tuple,
+    shortlist: Shortlist,
     metric: int | None,
-    packing: tuple,
-    tiling: tuple,
-    tree: tuple,
-    scratch: tuple,
+    packing: Packing,
+    tiling: Tiling,
+    tree: Tree,
+    scratch: Scratch,
     is_rough: bool,
     rows: np.ndarray,
     nearest: np.ndarray,
 ) -> int:
     """Find the `nearest` nodes of `rows`, and return how many pairs were measured one by one.
 
-    For `exact` see `rank_node`; the other tuples are described in `fastsom.search`. Where there is
-    a tree, ``nearest[row, 0]`` comes in as a hint. Any will do, but the search is quick if it is
-    near the row, and if like rows are together: a ball is skipped only if no row of the block needs
-    it. A rough search stops at the least score.
+    Where there is a tree, ``nearest[row, 0]`` comes in as a hint. Any will do, but the search is
+    quick if it is near the row, and if like rows are together: a ball is skipped only if no row of
+    the block needs it. A rough search stops at the least score.
     """
-    source, _, _, unit, fine_slack = packing
-    _, tolerance, distances = exact
-    tiles, tile_nodes, tile_rests, _, node_steps = tiling
-    _, _, children, radii = tree
+    source, distances = packing.source, shortlist.ranking.distances
+    tiles, tile_nodes, children, radii = tiling.tiles, tiling.tile_nodes, tree.children, tree.radii
     members, starts, block, pairs, scores, kept, seeds, stack, stamps, bounds = scratch
     n_leaves, width, k = len(tile_nodes), source.shape[1], len(bounds)
     is_squared = metric is None or metric == EUCLIDEAN
@@ -176,20 +174,23 @@ def search_blocks(
             prefetch_row(source, rows[np.uintp(ahead)])
             prefetch(nearest, rows[np.uintp(ahead)] * nearest.shape[1])
 
-        # Most blocks get fine scores where coarse ones leave too many close calls.
-        is_coarse, steps, slack = False, norms, fine_slack
-        if metric is None and len(node_steps) > 0 and coarse_credit >= 0:
+        # Coarse scores earn credit by their speed and lose it by close calls. Without credit, a
+        # block gets float32 scores, and the credit slowly returns.
+        is_coarse, steps, slack = False, norms, packing.slack
+        if metric is None and len(tiling.steps) > 0 and coarse_credit >= 0:
             is_coarse, steps = True, round_block(block, norms, width, pairs)
             slack += coarse_slack(width)
+        coarse = CoarseBlock(pairs, norms, steps)
         margin = 2 * slack / (1 - slack)  # one score may be too low and another too high
         growth = splat(np.float32(1 + 2 * margin))
 
-        # Where the tree costs more than it saves, most blocks go through the leaves instead.
+        # Likewise, the tree earns credit by the leaves that it skips. Without credit, a block goes
+        # through all leaves.
         uses_tree = len(tiles) > n_leaves and credit >= 0
         n_seeds = n_leaves
         if uses_tree:
             n_seeds = _list_seeds(members, nearest, tree, first, stamps, seeds)
-        # A leaf is kept by a quicker and slightly wider form of `_widen`.
+        # Leaves are tested against bound * growth + floor, which is a quicker form of `_widen`.
         floor = _widen(splat(np.float32(0)), sizes, 2 * margin, half_trusted)
         bound = splat(_INFINITY)
         for rank in range(k):
@@ -202,12 +203,12 @@ def search_blocks(
                 top, slot = stack[depth], n_kept * TILE
                 tile = np.uintp(top)
                 if metric is None and is_coarse:
-                    lowest = score_coarsely((pairs, norms, steps), tiling, top, scores, slot)
+                    lowest = score_coarsely(coarse, tiling, top, scores, slot)
                 else:
                     lowest = score_tile(block, norms, metric, needs_norms, tiles, top, scores, slot)
                 n_scored += 1
                 if tile < n_leaves:
-                    excess = rests * splat(tile_rests[tile])
+                    excess = rests * splat(tiling.tile_rests[tile])
                     capped = minimum(lowest, splat(half_trusted))
                     is_needed = lanes_within(capped, fma(bound, growth, floor)) != 0
                     if k == 1:
@@ -231,8 +232,8 @@ def search_blocks(
         saved = 2 * width * (n_scored - 2)  # in rough cycles, as is the cost of a close call
         coarse_credit = min(coarse_credit + (saved if is_coarse else saved // 16), 8 * saved)
 
-        # A row is settled if each rank's limit lets in just one more node. The others measure their
-        # shortlist, the likeliest node first, since each measured distance shortens the list.
+        # The scores settle a row if exactly r nodes are within the bound of its r-th nearest. Other
+        # rows measure their shortlist, the likeliest node first, since that shortens the list most.
         n_slots, all_members = n_kept * TILE, (1 << n_members) - 1
         count, before = splat(np.float32(n_slots)), splat(np.float32(0))
         undecided = 0 if k <= _FEW_RANKS and n_slots < 2**22 else all_members
@@ -260,10 +261,10 @@ def search_blocks(
             at, resume, n_ranked = int(lane_of(best_slots, lane)), 0, ZERO
             while at < n_slots:
                 node = ZERO + tile_nodes[kept[at // TILE], at % TILE]
-                n_ranked = rank_node(x, exact, metric, node, ranked, n_ranked)
+                n_ranked = rank_node(x, shortlist, metric, node, ranked, n_ranked)
                 n_measured, coarse_credit = n_measured + 1, coarse_credit - is_coarse * (50 + width)
                 if n_ranked == k:
-                    known = splat(np.float32(distances[k - 1] * tolerance * unit))
+                    known = splat(np.float32(distances[k - 1] * shortlist.tolerance * packing.unit))
                     known = _widen(known, sizes, margin / 2, trusted)
                     row_limit = min(row_limit, lane_of(known, lane))
                 scores[at, lane] = _INFINITY

@@ -1,8 +1,9 @@
 """Sparse rows against a codebook stored by feature, so that a non-zero is one pass over the nodes.
 
-A `csr` is a matrix's ``indptr``, ``indices`` and ``data``. `columns` is the transposed codebook,
-(n_features, n_nodes), with its nodes padded to whole panels.
+`columns` is the transposed codebook, (n_features, n_nodes), with its nodes padded to whole panels.
 """
+
+from typing import NamedTuple
 
 import numpy as np
 
@@ -24,8 +25,22 @@ PANEL = 2 * LANES  # nodes that are summed together, in registers
 _LOOK_AHEAD = 16  # rows
 
 
+class Csr(NamedTuple):
+    """The arrays of a CSR matrix."""
+
+    indptr: np.ndarray
+    indices: np.ndarray
+    data: np.ndarray
+
+
 @inner
-def combine(csr: tuple, row: int, matrix: np.ndarray, first: int) -> tuple[Vector, Vector]:
+def span_of(csr: Csr, row: int) -> slice:
+    """Return where a row's entries are."""
+    return slice(csr.indptr[row], csr.indptr[row + 1])
+
+
+@inner
+def combine(csr: Csr, row: int, matrix: np.ndarray, first: int) -> tuple[Vector, Vector]:
     """Return a sparse row times the panel of `matrix` that starts at column `first`."""
     indptr, indices, data = csr
     low = high = splat(matrix.dtype.type(0))
@@ -38,7 +53,7 @@ def combine(csr: tuple, row: int, matrix: np.ndarray, first: int) -> tuple[Vecto
 
 
 @inner
-def _overlap(csr: tuple, row: int, matrix: np.ndarray, first: int) -> tuple[Vector, Vector]:
+def _overlap(csr: Csr, row: int, matrix: np.ndarray, first: int) -> tuple[Vector, Vector]:
     """Like `combine`, but add up the length that two values share on one side of zero."""
     indptr, indices, data = csr
     low = high = zero = splat(matrix.dtype.type(0))
@@ -59,7 +74,7 @@ def _prefetch_panel(columns: np.ndarray, at: int) -> None:
 
 @kernel
 def multiply(
-    csr: tuple,
+    csr: Csr,
     rows: np.ndarray,
     columns: np.ndarray,
     is_manhattan: bool,
@@ -91,7 +106,7 @@ def multiply(
 
 @kernel
 def mix_into(
-    sums_by_feature: tuple, mixing: np.ndarray, keeps: np.ndarray, columns: np.ndarray
+    sums_by_feature: Csr, mixing: np.ndarray, keeps: np.ndarray, columns: np.ndarray
 ) -> None:
     """Set the nodes to `keeps` of themselves plus the sums times `mixing`, (n_panels, ., PANEL)."""
     stride = columns.shape[1]
@@ -144,7 +159,7 @@ def transpose(source: np.ndarray, out: np.ndarray, start: int, stop: int) -> Non
 
 
 @inner
-def scatter(csr: tuple, row: int, factor: float, x: np.ndarray) -> None:
+def scatter(csr: Csr, row: int, factor: float, x: np.ndarray) -> None:
     """Write `factor` times a row's non-zeros into the dense `x`. A factor of 0 clears them."""
     indptr, indices, data = csr
     for at in range(indptr[row], indptr[row + 1]):

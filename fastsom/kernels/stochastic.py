@@ -1,8 +1,6 @@
-"""The stochastic rule: nodes in the lanes, each update fused with the next row's search.
+"""The stochastic rule: nodes in the lanes, each update fused with the next row's search."""
 
-`tiles` is (n_tiles, width, LANES): the cells of the grid in order, a cell to a lane, with the
-features padded with zeros to an even width. `cell_nodes` names each cell's node, or -1.
-"""
+from typing import NamedTuple
 
 import numpy as np
 
@@ -15,8 +13,9 @@ from fastsom.kernels.distance import (
     reported,
     squared,
 )
+from fastsom.kernels.graph import Walker
 from fastsom.kernels.jit import inner, kernel
-from fastsom.kernels.pulls import weigh
+from fastsom.kernels.neighborhood import Window, weigh
 from fastsom.kernels.search import two_least
 from fastsom.kernels.vector import (
     LANES,
@@ -37,6 +36,22 @@ from fastsom.kernels.vector import (
 )
 
 _LOOK_AHEAD = 4  # rows
+
+
+class TiledNodes(NamedTuple):
+    """The nodes between steps, and the steps' scratch. Vectors have a value for each cell."""
+
+    tiles: np.ndarray  # (n_tiles, width, LANES): a cell to a lane, padded to an even width
+    cell_nodes: np.ndarray  # -1 for a hole, and for the padding
+    floors: np.ndarray  # the least distance of each cell: 0, or infinite if it has no node
+    dampers: np.ndarray  # what each cell's steps are multiplied by
+    window: Window
+    tolerance: float  # from `quick_tolerance`
+    is_unit: bool
+    is_centred: bool
+    distances: np.ndarray
+    h: np.ndarray
+    buffers: np.ndarray  # this row and the last: values with 0 for NaN, and 1 where observed
 
 
 @inner
@@ -69,7 +84,7 @@ def _move_and_measure(
 
 @inner
 def _recentre(tiles: np.ndarray, tile: int, n_features: int, gain: Vector) -> None:
-    """Centre a tile's moved nodes, which a row with gaps pulls off, and keep their unit length."""
+    """Give a tile's moved nodes mean 0 and length 1 again, which a row with gaps does not keep."""
     total = norms = zero = splat(tiles.dtype.type(0))
     span = range(tile * tiles.shape[1] * LANES, (tile * tiles.shape[1] + n_features) * LANES, LANES)
     for at in span:
@@ -97,7 +112,7 @@ def _move(tiles: np.ndarray, tile: int, towards: np.ndarray, gain: Vector, is_un
     factor = where_less(zero, gain, one / sqrt(norms), one)
     for feature in range(width if is_unit else 0):
         at = (tile * width + feature) * LANES
-        # Only the midpoint of two opposite directions is zero, so the node was at -towards.
+        # A node that has moved to zero was exactly opposite the row, and goes back there.
         unit = where_less(zero, norms, load(tiles, at) * factor, zero - broadcast(towards, feature))
         store(tiles, at, unit)
 
@@ -121,13 +136,13 @@ def _measure_by(metric: int, tiles: np.ndarray, tile: int, x: np.ndarray, floor:
 
 
 @inner
-def _choose(x: np.ndarray, metric: int | None, state: tuple) -> tuple[int, float]:
+def _choose(x: np.ndarray, metric: int | None, nodes: TiledNodes) -> tuple[int, float]:
     """Return the cell of the exact winner, and its distance."""
-    tiles, cell_nodes, distances, tolerance = state[:4]
+    tiles, cell_nodes, distances = nodes.tiles, nodes.cell_nodes, nodes.distances
     best, best_tiles, second = two_least(distances, len(tiles))
     lowest = least(best)
     is_trusted = QUICK_FLOOR < lowest < QUICK_CEILING
-    limit = tiles.dtype.type(lowest * tolerance + QUICK_FLOOR)
+    limit = tiles.dtype.type(lowest * nodes.tolerance + QUICK_FLOOR)
     lanes = lanes_within(best, splat(limit))
     if is_trusted and not lanes & (lanes - 1) and not lanes_within(second, splat(limit)):
         lane = first_lane(lanes)
@@ -149,16 +164,13 @@ def train_steps(
     rows: np.ndarray,
     rate: float,
     table: np.ndarray,
-    walker: tuple | None,
+    walker: Walker | None,
     metric: int | None,
-    state: tuple,
+    nodes: TiledNodes,
 ) -> float:
-    """Take one step for each of `rows`, and return the weighted sum of the winners' distances.
-
-    Each of the two `buffers` holds a row: its values with 0 for NaN, and 1 where it has a value.
-    """
-    tiles, _, distances, _, floors, pulls, dampers, buffers, window, is_unit, is_centred = state
-    x, last_x = buffers[0], buffers[1]
+    """Take one step for each of `rows`, and return the weighted sum of the winners' distances."""
+    tiles, distances, floors, dampers = nodes.tiles, nodes.distances, nodes.floors, nodes.dampers
+    h, is_unit, x, last_x = nodes.h, nodes.is_unit, nodes.buffers[0], nodes.buffers[1]
     zero = step_rate = splat(tiles.dtype.type(0))
     error = 0.0
 
@@ -173,12 +185,12 @@ def train_steps(
                 x[0, feature], x[1, feature] = 0 if np.isnan(value) else value, not np.isnan(value)
 
         for tile in range(len(tiles)):
-            gain = load(pulls, tile * LANES) * load(dampers, tile * LANES) * step_rate
+            gain = load(h, tile * LANES) * load(dampers, tile * LANES) * step_rate
             floor, moves = load(floors, tile * LANES), lanes_within(gain, zero) != (1 << LANES) - 1
             if moves and (is_unit or metric is not None):
                 _move(tiles, tile, last_x, gain, is_unit)
             if metric is not None:
-                if moves and is_centred:
+                if moves and nodes.is_centred:
                     _recentre(tiles, tile, X.shape[1], gain)
                 distance = _measure_by(metric, tiles, tile, x, floor)
             elif moves and not is_unit:
@@ -189,11 +201,11 @@ def train_steps(
         if step == len(rows):
             break
 
-        cell, nearest = _choose(X[row], metric, state)
+        cell, nearest = _choose(X[row], metric, nodes)
         weight = 1.0 if weights is None else weights[row]
         error += weight * reported(squared(nearest, X[row], metric), is_unit)
         step_rate = splat(tiles.dtype.type(min(1.0, rate * weight)))
-        weigh(table, window, walker, cell, pulls)
+        weigh(table, nodes.window, walker, cell, h)
     return error
 
 

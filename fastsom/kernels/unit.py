@@ -66,3 +66,12 @@ def measure_lengths(
     """Write each row's `length_of`."""
     for row in range(start, stop):
         out[row] = length_of(X[row], is_manhattan)
+
+
+@kernel
+def is_bounded(values: np.ndarray, bound: float) -> bool:
+    """Return whether no value is NaN or larger in magnitude than `bound`."""
+    limit, is_within = values.dtype.type(bound), True
+    for at in range(len(values)):
+        is_within &= abs(values[at]) <= limit
+    return is_within

@@ -1,22 +1,25 @@
 """How well an embedding keeps the data's neighbours."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from numbers import Integral
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy import sparse
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_array
 
 from fastsom.base import FittedMap
+from fastsom.data import loaded
+from fastsom.data.checks import as_numbers, check_rows, check_values
 from fastsom.grid import Grid
-from fastsom.large import loaded
+from fastsom.limits import check_table_size
 from fastsom.metrics.pipelines import unwrap
-from fastsom.neighbors import PRECOMPUTED, Space, check_metric, make_space
 from fastsom.parallel import Workers
-from fastsom.rows import Metric
-from fastsom.validation import as_numbers, check_rows, check_values
+from fastsom.search import EUCLIDEAN, Metric
+from fastsom.search.neighbors import DenseSpace, Space, make_space, takes_sparse
 
 
 def neighbors_kept(
@@ -24,7 +27,7 @@ def neighbors_kept(
     Y: ArrayLike | FittedMap,
     n_neighbors: int = 10,
     *,
-    metric: str | Callable[..., float] = "euclidean",
+    metric: str | Callable[..., float] | None = None,
     metric_params: dict[str, Any] | None = None,
     n_jobs: int | None = None,
 ) -> float:
@@ -39,9 +42,9 @@ def neighbors_kept(
         The embedding, in which distances are Euclidean. Rows with NaN are left out. A map stands
         for its `transform` of `X`, with each wrapped axis rolled into a circle.
     n_neighbors : int, default=10
-    metric : str or callable, default="euclidean"
+    metric : str or callable, optional
         The distance in `X`: any of `SOM`, or "precomputed". Sparse `X` takes "euclidean" and
-        "cosine".
+        "cosine". By default a map's own metric, and for positions "euclidean".
     metric_params : dict, optional
     n_jobs : int, optional
         As for `SOM`.
@@ -53,7 +56,7 @@ def neighbors_kept(
     """
     data, layout = _spaces(X, Y, metric, metric_params, n_jobs)
     _check_count(n_neighbors, len(data) - 1, "fewer than the", len(data))
-    return shared_neighbors(data.graph(n_neighbors).rows, layout.graph(n_neighbors).rows)
+    return shared_neighbors(_neighbors(data, n_neighbors), _neighbors(layout, n_neighbors))
 
 
 def trustworthiness(
@@ -61,7 +64,7 @@ def trustworthiness(
     Y: ArrayLike | FittedMap,
     n_neighbors: int = 5,
     *,
-    metric: str | Callable[..., float] = "euclidean",
+    metric: str | Callable[..., float] | None = None,
     metric_params: dict[str, Any] | None = None,
     n_jobs: int | None = None,
 ) -> float:
@@ -90,7 +93,7 @@ def continuity(
     Y: ArrayLike | FittedMap,
     n_neighbors: int = 5,
     *,
-    metric: str | Callable[..., float] = "euclidean",
+    metric: str | Callable[..., float] | None = None,
     metric_params: dict[str, Any] | None = None,
     n_jobs: int | None = None,
 ) -> float:
@@ -140,7 +143,14 @@ def check_rank_count(k: Any, n_samples: int) -> None:
 
 def _rank_measure(source: Space, judge: Space, k: int) -> float:
     check_rank_count(k, len(source))
-    return score_ranks(judge.ranks(np.arange(len(source)), source.graph(k).rows), len(source))
+    return score_ranks(judge.ranks(np.arange(len(source)), _neighbors(source, k)), len(source))
+
+
+def _neighbors(space: Space, k: int) -> np.ndarray:
+    distances, rows = space.graph(k)
+    if space.metric.is_precomputed and np.isinf(distances).any():
+        raise ValueError(f"Some rows of the precomputed graph have fewer than n_neighbors={k}.")
+    return rows
 
 
 def _check_count(k: Any, most: int, bound: str, n_samples: int) -> None:
@@ -152,12 +162,18 @@ def _check_count(k: Any, most: int, bound: str, n_samples: int) -> None:
 
 def _spaces(X: Any, Y: Any, name: Any, params: Any, n_jobs: int | None) -> tuple[Space, Space]:
     """Return the rows that have a position, in the data and in the embedding."""
-    metric, workers = check_metric(name, params), Workers(n_jobs)
-    X = loaded(X)
+    X, workers, is_own_metric = loaded(X), Workers(n_jobs), False
+    metric = Metric.checked("euclidean" if name is None else name, params, is_between_rows=True)
     if isinstance(Y, BaseEstimator):
         som, X = unwrap(Y, X)
         Y = rolled(np.asarray(som.transform(X)), som.grid_)
-    X, has_gaps = check_rows(BaseEstimator(), X, workers, reset=True)
+        if is_own_metric := name is None:
+            metric = replace(som._fitted_metric, is_between_rows=True)
+    X, has_gaps = check_rows(BaseEstimator(), X, workers, True, 0, metric.is_precomputed)
+    if is_own_metric and sparse.issparse(X) and not takes_sparse(metric):
+        remedy = f"The map's metric {metric.name!r} needs it. Measure a sample, or pass a metric."
+        check_table_size("dense copy", X.shape[0], X.shape[1], remedy)
+        X = X.toarray()
     options = {"dtype": np.float64, "order": "C", "ensure_all_finite": False, "input_name": "Y"}
     Y = check_array(as_numbers(Y, "Y"), **options)
     if len(Y) != X.shape[0]:
@@ -166,7 +182,7 @@ def _spaces(X: Any, Y: Any, name: Any, params: Any, n_jobs: int | None) -> tuple
         placed = ~np.isnan(Y).any(axis=1)
         if not placed.any():
             raise ValueError("Every row of Y holds NaN, so there is nothing to measure.")
-        is_square = metric == PRECOMPUTED and X.shape[1] == len(Y)
+        is_square = metric.is_precomputed and X.shape[1] == len(Y)
         X, Y = X[np.ix_(placed, placed)] if is_square else X[placed], Y[placed]
         has_gaps = has_gaps and bool(np.isnan(X).any())
-    return make_space(X, has_gaps, metric, workers), Space(Y, Metric("euclidean"), workers)
+    return make_space(X, has_gaps, metric, workers), DenseSpace(Y, EUCLIDEAN, workers)

@@ -11,14 +11,13 @@ from scipy.sparse import csgraph
 from sklearn.utils import gen_batches
 
 from fastsom.base import FittedMap, mean_over
+from fastsom.data.checks import NO_USABLE_ROW
+from fastsom.data.labels import classify
 from fastsom.grid import Grid, Neighborhood
-from fastsom.metrics.labels import classify
 from fastsom.metrics.pipelines import map_of, node_features, unwrap
-from fastsom.neighbors import Space
 from fastsom.parallel import Workers
-from fastsom.readout import nearest_with_distances
-from fastsom.rows import Rows
-from fastsom.validation import NO_USABLE_ROW
+from fastsom.search import Searcher
+from fastsom.search.neighbors import DenseSpace
 
 _LEAST_DISTANCE = 1e-12  # of the farthest node's, so that equal nodes have a logarithm
 _BLOCK_VALUES = 2**16
@@ -51,19 +50,19 @@ def distortion(
     if not isinstance(sigma, Real) or not 0 < sigma < math.inf:
         raise ValueError(f"sigma must be a positive number, got {sigma!r}.")
     som, X = unwrap(som, X)
-    task = partial(_distortions, som.codebook_, som.grid_, float(sigma))
-    return mean_over(task, som._rows(X), sample_weight)
+    task = partial(_distortions, som._codebook(), som.grid_, float(sigma))
+    return mean_over(task, som._source(X, sample_weight))
 
 
-def _distortions(codebook: np.ndarray, grid: Grid, sigma: float, rows: Rows) -> np.ndarray:
+def _distortions(codebook: np.ndarray, grid: Grid, sigma: float, rows: Searcher) -> np.ndarray:
     """Return each row's distortion, or 0 if it has no winner."""
-    winners, measure, totals = rows.winners(codebook), rows.measurer(codebook), np.empty(len(rows))
+    winners, measure, totals = rows.bmus(codebook), rows.measurer(codebook), np.empty(len(rows))
     reach = grid._topology.reach(Neighborhood("gaussian"), sigma)
 
-    def task(part: slice) -> None:
+    def task(part: slice, members: np.ndarray) -> None:
         nodes, weights = reach.around(winners[part].clip(0))
         nodes[winners[part] < 0] = -1
-        measure(part.start, nodes, squared := np.empty(nodes.shape))
+        measure(members, nodes, squared := np.empty(nodes.shape))
         np.fmax(squared, 0, out=squared)  # from NaN, where there is no node
         totals[part] = np.vecdot(squared, weights)
 
@@ -88,7 +87,7 @@ def topographic_product(som: FittedMap) -> float:
         above 0, it has too many.
     """
     som = map_of(som)
-    grid, nodes = som.grid_, Space(som.codebook_, som._fitted_metric, Workers(som.n_jobs))
+    grid, nodes = som.grid_, DenseSpace(som._codebook(), som._fitted_metric, Workers(som.n_jobs))
     if len(grid) == 1:
         return 0.0
     if grid.lattice is None and csgraph.connected_components(grid._topology.touching)[0] > 1:
@@ -102,7 +101,7 @@ def topographic_product(som: FittedMap) -> float:
         on_grid = _squared_grid_distances(grid, own)[is_other].reshape(len(own), -1)
         means[part] = _mean_log_ratios(in_data, np.rint(4 * on_grid).astype(np.int64))
 
-    nodes.in_blocks(som.codebook_, task, pair_cost=100)
+    nodes.in_blocks(nodes.values, task, pair_cost=100)
     return float(means.mean())
 
 
@@ -221,8 +220,7 @@ def _least_columns(scores: np.ndarray, count: int) -> np.ndarray:
 
 def nearest_node(som: FittedMap, X: ArrayLike) -> tuple[np.ndarray, np.ndarray]:
     """Return each row's distance to its winner and that winner, in memory whatever `X` is."""
-    task = partial(nearest_with_distances, som.codebook_, 1)
-    both = np.asarray(som._rows(X).per_row(lambda rows: np.hstack(task(rows)), (2,), np.float64))
+    both = np.asarray(np.hstack(FittedMap.kneighbors(som, X, 1)))  # on Dask, in one pass
     return both[:, 0], both[:, 1].astype(np.int32)
 
 

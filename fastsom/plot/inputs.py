@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from fastsom.data.labels import one_each
 from fastsom.grid import Grid
-from fastsom.metrics.labels import one_each
 from fastsom.metrics.pipelines import map_of, node_features
 
 Map = Any  # any `FittedMap` with `transform`, or a Pipeline that ends in one

@@ -10,12 +10,12 @@ from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator
 from numpy.typing import ArrayLike
 
+from fastsom.data.checks import check_positions
 from fastsom.plot import canvas, geometry, inputs, palette
 from fastsom.plot.inputs import Map
 from fastsom.plot.lettering import Names
 from fastsom.plot.nodes import backdrop
 from fastsom.plot.palette import ACCENT, FAINT, INK
-from fastsom.validation import check_positions
 
 _MARKERS = "o^sD"
 _MANY_POINTS = 5000

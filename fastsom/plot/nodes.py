@@ -12,7 +12,7 @@ from matplotlib.patches import Patch
 from matplotlib.ticker import MaxNLocator
 from numpy.typing import ArrayLike
 
-from fastsom.metrics.labels import classify
+from fastsom.data.labels import classify
 from fastsom.metrics.pipelines import map_of, unwrap
 from fastsom.plot import canvas, geometry, inputs, palette
 from fastsom.plot.inputs import Feature, Map

@@ -7,7 +7,7 @@ import numpy as np
 from matplotlib.colors import LinearSegmentedColormap
 from numpy.typing import ArrayLike
 
-from fastsom.metrics.labels import Classes, classify, one_each
+from fastsom.data.labels import Classes, classify, one_each
 
 INK, FAINT, BLANK, ACCENT = "#1c2430", "#aab1ba", "#f1f2f4", "#1f62b5"
 # Nearly grey, so that the colours of whatever lies on top stand out.

@@ -11,7 +11,7 @@ from bokeh.plotting import figure
 from bokeh.transform import linear_cmap
 from matplotlib.colors import Colormap, to_hex
 
-from fastsom.metrics.labels import Classes
+from fastsom.data.labels import Classes
 from fastsom.plot import geometry, palette
 from fastsom.plot.scene import Cells, Items, Scene
 

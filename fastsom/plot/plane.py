@@ -8,12 +8,12 @@ from numpy.typing import ArrayLike
 from scipy import sparse
 from sklearn.decomposition import PCA
 
-from fastsom.large import open_rows
+from fastsom.data.source import AS_GIVEN
 from fastsom.parallel import Workers
 from fastsom.plot import inputs
 from fastsom.plot.inputs import Feature, Map
-from fastsom.rows import Metric, make_rows
-from fastsom.rows.layers import LAYERS, layers_of
+from fastsom.search import Metric, search_rows
+from fastsom.search.layers import layers_of
 
 _MAX_ROWS = 5000
 
@@ -59,13 +59,12 @@ class Plane:
 
 def _sample(X: ArrayLike, som: Map) -> Any:
     """Return some of the rows as the map sees them: at unit length, if only direction counts."""
-    metric, workers = som._fitted_metric, Workers(som.n_jobs)
-    given = open_rows(som, X, Metric("euclidean"), workers, reset=False)
-    if (count := given.count(None)) == 0:
+    metric, given = som._fitted_metric, som._source(X).searched_by(AS_GIVEN)
+    if (count := given.n_active) == 0:
         return som.codebook_[:0]
     chosen = np.sort(np.random.default_rng(0).choice(count, min(count, _MAX_ROWS), False))
-    rows = given.at_shares((chosen + 0.5) / count, None)
-    if metric.name != LAYERS:
+    rows = given.sample((chosen + 0.5) / count)
+    if not metric.is_layered:
         return _as_seen(rows, metric)
     layers = layers_of(metric)
     parts = [_as_seen(rows[:, layer.columns], layer.metric) for layer in layers]
@@ -76,11 +75,11 @@ def _sample(X: ArrayLike, som: Map) -> Any:
 
 
 def _as_seen(rows: Any, metric: Metric) -> Any:
-    if not metric.is_unit:
+    if not (metric.is_unit or metric.is_binary):
         return rows
     rows = rows.sorted_indices() if sparse.issparse(rows) else np.ascontiguousarray(rows)
     has_gaps = not sparse.issparse(rows) and bool(np.isnan(rows).any())
-    return make_rows(rows, metric, Workers(1), has_gaps).take(slice(None))
+    return search_rows(metric, rows, Workers(1), has_gaps).take(slice(None))
 
 
 def _filled(rows: Any, typical: np.ndarray) -> Any:

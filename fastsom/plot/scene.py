@@ -9,13 +9,13 @@ import numpy as np
 from matplotlib.colors import Colormap
 from numpy.typing import ArrayLike
 
-from fastsom.metrics.labels import Classes
+from fastsom.data.checks import check_positions
+from fastsom.data.labels import Classes
 from fastsom.metrics.maps import nearest_node, top_features
 from fastsom.metrics.pipelines import unwrap
 from fastsom.plot import geometry, inputs, palette
 from fastsom.plot.inputs import Feature, Map
-from fastsom.rows.base import count_wins
-from fastsom.validation import check_positions
+from fastsom.search.lookups import count_hits
 
 MAX_POINTS = 20_000
 _DEFAULT_FEATURES = 64
@@ -155,7 +155,7 @@ def _tally(
     owners: np.ndarray, ranks: np.ndarray, n_cells: int, names: ArrayLike | None
 ) -> tuple[Layer, dict[str, list]]:
     """Count all rows of each cell, and name its first few."""
-    counts = count_wins(owners, None, n_cells)
+    counts = count_hits(owners, None, n_cells)
     facts = {"rows": [f"{count:,}" for count in counts]}
     if names is not None:
         texts, top = inputs.check_names(names, len(owners)), np.flatnonzero(ranks < _N_TOP)

@@ -7,12 +7,12 @@ import numpy as np
 from matplotlib.axes import Axes
 from numpy.typing import ArrayLike
 
+from fastsom.data.checks import as_numbers
 from fastsom.grid import Grid
 from fastsom.limits import check_table_size
 from fastsom.metrics.pipelines import node_features
 from fastsom.plot import canvas, geometry, inputs
 from fastsom.plot.inputs import Map
-from fastsom.validation import as_numbers
 
 _SHARP_PIXELS = 1000  # along the mosaic: enough to set small tiles at even gaps
 

@@ -10,7 +10,6 @@ from matplotlib.collections import LineCollection
 from matplotlib.ticker import MaxNLocator
 from numpy.typing import ArrayLike
 from sklearn.base import clone
-from sklearn.callback import FitCallback
 from sklearn.pipeline import Pipeline
 
 from fastsom.grid import Grid
@@ -20,6 +19,8 @@ from fastsom.plot.inputs import Feature, Map
 from fastsom.plot.palette import ACCENT, INK
 from fastsom.plot.plane import Plane
 from fastsom.plot.text import plain
+from fastsom.training.monitor import Describe
+from fastsom.training.run import Run
 
 _DATA_COLOR = "#f2a93b"
 
@@ -92,13 +93,21 @@ def snapshots(
         raise ValueError(f"epochs must be one or more integers of 0 or more, got {chosen}.")
     if isinstance(som, Pipeline):
         som, X = som[-1], clone(som[:-1]).fit_transform(X, y) if len(som) > 1 else X
-    film = _Film(X, features, feature_names)
-    clone(som).set_callbacks(film).fit(X, y)
-    last = len(film.frames) - 1
+    planes: list[Plane] = []
+    frames: list[tuple[Grid, np.ndarray]] = []
+
+    def film(describe: Describe, run: Run) -> None:
+        if run.n_epochs or not frames:  # a growing map begins each round where the last one ended
+            now = clone(som)._adopt(describe(run))
+            planes[:] = planes or [Plane(now, X, features, feature_names)]
+            frames.append((now.grid_, planes[0].project(now.codebook_)))
+
+    clone(som)._learn(X, y, None, film)
+    last = len(frames) - 1
     chosen = chosen or sorted({round(last * share) for share in (0, 0.04, 0.2, 0.5, 1)})
     axes = canvas.panels(axes, len(chosen), (2.3, 2.5), n_cols=6)
     for ax, epoch in zip(axes, np.minimum(chosen, last), strict=True):
-        _add_mesh(ax, film.plane, *film.frames[int(epoch)], 0.5)
+        _add_mesh(ax, planes[0], *frames[int(epoch)], 0.5)
         ax.set_title(f"epoch {epoch}" if epoch else "start", size="medium")
         ax.set_box_aspect(1)
     corners = np.vstack([ax.viewLim.get_points() for ax in axes])
@@ -109,31 +118,6 @@ def snapshots(
         ax.set_ylabel("")
         ax.tick_params(labelleft=False)
     return axes
-
-
-class _Film(FitCallback):
-    """A scikit-learn callback that keeps the projected nodes, at the start and after each epoch."""
-
-    def __init__(self, *view: Any) -> None:
-        self._view = view
-        self.frames: list[tuple[Grid, np.ndarray]] = []
-
-    def setup(self, estimator: Map, context: Any) -> None:
-        pass
-
-    teardown = setup
-
-    def on_fit_task_begin(self, estimator: Map, context: Any, *, fitted_estimator: Map) -> None:
-        if not self.frames:
-            self.plane = Plane(fitted_estimator, *self._view)
-            self._keep(fitted_estimator)
-
-    def on_fit_task_end(self, estimator: Map, context: Any, *, fitted_estimator: Map) -> None:
-        if context.task_name == "epoch":
-            self._keep(fitted_estimator)
-
-    def _keep(self, som: Map) -> None:
-        self.frames.append((som.grid_, self.plane.project(som.codebook_)))
 
 
 def _add_mesh(ax: Axes, plane: Plane, grid: Grid, nodes: np.ndarray, scale: float) -> None:

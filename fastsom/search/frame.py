@@ -1,19 +1,18 @@
 """The coordinates in which the search scores: centred, scaled, and for wide data sketched."""
 
-import copy
 import math
-from functools import cached_property
-from typing import NamedTuple
 
 import numpy as np
 
 from fastsom.kernels.distance import CHEBYSHEV, EUCLIDEAN, MANHATTAN, TANIMOTO
 from fastsom.kernels.jit import frozen
+from fastsom.kernels.layout import Packing
 from fastsom.kernels.tree import to_points
 from fastsom.parallel import Workers
-from fastsom.principal import principal_axes
+from fastsom.search.pca import principal_axes
 
 ROUNDOFF = 2.0**-24  # of float32
+_CENTRE_ROWS = 63
 _SLAB = 128  # features projected at once: the error bound grows with this, not with the width
 _CHUNK_VALUES = 2**17  # rows are sketched in chunks that fit the cache
 
@@ -23,18 +22,11 @@ def spaced_rows(X: np.ndarray, count: int) -> np.ndarray:
     return X[:: -(-len(X) // count)]
 
 
-class Packing(NamedTuple):
-    """The rows as the search kernel reads them: a point is ``(source[row] - centre) * scale``.
-
-    `unit` converts true distances to distances between points. For `slack`, see
-    `fastsom.kernels.search`.
-    """
-
-    source: np.ndarray
-    centre: np.ndarray
-    scale: float
-    unit: float
-    slack: float
+def median_row(X: np.ndarray) -> np.ndarray:
+    """Return each feature's median over a few rows, or 0 where those have only NaN."""
+    sample = np.sort(spaced_rows(X, _CENTRE_ROWS), axis=0)  # NaN comes last
+    middles = np.count_nonzero(~np.isnan(sample), axis=0) // 2
+    return np.nan_to_num(sample[middles, np.arange(X.shape[1])])
 
 
 def _scoring_slack(width: int) -> float:
@@ -49,18 +41,20 @@ class Frame:
     has_rest = False
 
     def __init__(self, X: np.ndarray, metric: int | None) -> None:
-        sample = np.sort(spaced_rows(X, 63), axis=0)  # NaN comes last
-        middles = np.count_nonzero(~np.isnan(sample), axis=0) // 2
-        self.centre = np.nan_to_num(sample[middles, np.arange(X.shape[1])]) * (metric != TANIMOTO)
-        deviations = np.abs(sample.astype(np.float64) - self.centre)
+        self.centre = median_row(X) * (metric != TANIMOTO)
+        deviations = np.abs(spaced_rows(X, _CENTRE_ROWS).astype(np.float64) - self.centre)
         deviations = deviations[deviations > 0]
         middle = len(deviations) // 2
         spread = np.partition(deviations, middle)[middle] if len(deviations) else 1.0
         # A float32 difference that overflows must still land beyond FAR when scaled.
         least, most = (-60, 100) if X.dtype == np.float32 else (-500, 400)
         self.scale = 2.0 ** min(max(-math.frexp(spread)[1], least), most)
-        unit = self.scale ** {MANHATTAN: 1, CHEBYSHEV: 1, TANIMOTO: 0}.get(metric or EUCLIDEAN, 2)
-        self.packing = Packing(X, self.centre, self.scale, unit, _scoring_slack(X.shape[1]))
+        power = {MANHATTAN: 1, CHEBYSHEV: 1, TANIMOTO: 0}.get(metric or EUCLIDEAN, 2)
+        self.unit = self.scale**power
+
+    def pack(self, rows: np.ndarray) -> Packing:
+        """Describe `rows` for the search kernel, which turns them into points as it goes."""
+        return Packing(rows, self.centre, self.scale, self.unit, _scoring_slack(rows.shape[1]))
 
     def points(self, rows: np.ndarray) -> np.ndarray:
         """Return rows or nodes as float32 points."""
@@ -82,7 +76,6 @@ class Sketch:
     has_rest = True
 
     def __init__(self, frame: Frame, like: np.ndarray, rank: int, workers: Workers) -> None:
-        X = frame.packing.source
         self._frame, self._workers = frame, workers
         sample, norms = frame.points_and_norms(spaced_rows(like, 48 * rank))
         sample = sample[norms <= 1e4 * np.quantile(norms, 0.9)]  # outliers would use up the axes
@@ -90,7 +83,7 @@ class Sketch:
         self._axes = np.ascontiguousarray(axes, np.float32)
 
         # The leading coordinates are off by at most `drift` times the point's length.
-        n_terms = _SLAB + X.shape[1] / _SLAB + 4
+        n_terms = _SLAB + like.shape[1] / _SLAB + 4
         drift = n_terms * ROUNDOFF * math.sqrt(rank)
         # The rest comes from a difference of squares, and is lengthened to cover its error.
         self._padding = drift * (2 + drift) + 16 * ROUNDOFF
@@ -98,24 +91,11 @@ class Sketch:
         # below 3 * (|x|^2 + |x - c|^2). The drift adds 2 * |x - c| * drift * (|x| + |c|).
         self._slack = _scoring_slack(rank + 1) + 6 * self._padding + 5 * drift
 
-    @cached_property
-    def packing(self) -> Packing:
-        """The packing of the frame's own rows."""
-        return self.pack(self._frame.packing.source)
-
-    def of(self, X: np.ndarray) -> "Sketch":
-        """Return the sketch of other rows in the same frame and on the same axes."""
-        twin = copy.copy(self)
-        twin._frame = copy.copy(self._frame)
-        twin._frame.packing = self._frame.packing._replace(source=X)
-        vars(twin).pop("packing", None)
-        return twin
-
     def pack(self, rows: np.ndarray) -> Packing:
         """Sketch `rows` for the search kernel."""
         source = frozen(self.points(rows).astype(rows.dtype, copy=False))
         centre = np.zeros(source.shape[1], rows.dtype)
-        return Packing(source, centre, 1.0, self._frame.packing.unit, self._slack)
+        return Packing(source, centre, 1.0, self._frame.unit, self._slack)
 
     def points(self, rows: np.ndarray) -> np.ndarray:
         """Return rows or nodes as float32 points."""

@@ -2,37 +2,18 @@
 
 import math
 from functools import partial
-from typing import NamedTuple
 
 import numpy as np
 
 from fastsom.kernels.coarse import round_tiles
+from fastsom.kernels.layout import Scratch, Tiling, Tree
 from fastsom.kernels.score import TILE
 from fastsom.kernels.tree import enclose_runs, fill_tiles, split_keys
 from fastsom.kernels.vector import LANES, aligned_empty
 from fastsom.parallel import Workers
 from fastsom.search.frame import ROUNDOFF
 
-
-class Tiling(NamedTuple):
-    """Points in tiles. The leaves come first and hold nodes; any others hold centres of balls."""
-
-    tiles: np.ndarray
-    tile_nodes: np.ndarray
-    tile_rests: np.ndarray  # the longest rest of each leaf's sketches
-    pairs: np.ndarray = np.empty((0, 0, TILE), np.int32)  # these two are for coarse scores
-    steps: np.ndarray = np.empty((0, TILE), np.float32)
-
-
-class Tree(NamedTuple):
-    """Links between tiles. Each point of an inner tile is the centre of a ball around a child."""
-
-    leaves: np.ndarray  # by node
-    parents: np.ndarray
-    children: np.ndarray
-    radii: np.ndarray
-
-
+_NO_PAIRS, _NO_STEPS = np.empty((0, 0, TILE), np.int32), np.empty((0, TILE), np.float32)
 _NO_LINKS = np.empty((0, TILE), np.uint32)
 _NO_TREE = Tree(_NO_LINKS.ravel(), _NO_LINKS.ravel(), _NO_LINKS, _NO_LINKS.astype(np.float32))
 
@@ -60,7 +41,7 @@ class Index:
         tiles = np.empty((sum(counts), points.shape[1] + 1, TILE), np.float32)
         tile_nodes = _fill(tiles[: counts[0]], points, self.order, workers)
         rests = tiles[: counts[0], -1].max(axis=1) if has_rest else np.zeros(counts[0], np.float32)
-        self.tiling = Tiling(tiles, tile_nodes, rests)
+        self.tiling = Tiling(tiles, tile_nodes, rests, _NO_PAIRS, _NO_STEPS)
         self.tree = self._grow_tree(counts, workers) if has_tree else _NO_TREE
 
     def allow_coarse_scores(self, workers: Workers) -> None:
@@ -103,7 +84,7 @@ class Index:
         workers.run(task, count, len(self.order) / count * (10 + width / 2))
         return centres, radii
 
-    def make_scratch(self, k: int) -> tuple[np.ndarray, ...]:
+    def make_scratch(self, k: int) -> Scratch:
         """Return one thread's working arrays. Of the scores, only those kept are touched."""
         n_tiles, width = len(self.tiling.tiles), 2 * self.points.shape[1]
         floats = aligned_empty((width + k + (n_tiles + 1) * TILE, LANES))
@@ -112,7 +93,7 @@ class Index:
         members, stamps = np.empty(LANES, np.uint32), np.full(n_tiles, -1, np.int32)
         starts = np.empty(LANES, np.intp)
         pairs = aligned_empty((self.tiling.pairs.shape[1], LANES), np.int32)
-        return members, starts, block, pairs, scores, kept, seeds, stack, stamps, bounds
+        return Scratch(members, starts, block, pairs, scores, kept, seeds, stack, stamps, bounds)
 
 
 def compact_order(points: np.ndarray, workers: Workers) -> np.ndarray:

@@ -14,8 +14,9 @@ from fastsom.kernels.pairs import (
     measure_sparse,
     select_sparse,
 )
+from fastsom.kernels.sparse import Csr
 from fastsom.parallel import Workers
-from fastsom.search.frame import Frame
+from fastsom.search.frame import median_row
 from fastsom.search.products import csr_arrays
 
 # Writes the squared distances from the queries from `first` on to all rows. Threads may share it.
@@ -24,7 +25,7 @@ MeasureAll = Callable[[int, np.ndarray], object]
 
 def dense_measurer(queries: np.ndarray, X: np.ndarray) -> MeasureAll:
     """Return the measure of dense rows, by BLAS."""
-    centre = Frame(X, None).centre.astype(np.float64)
+    centre = median_row(X).astype(np.float64)
     centred, X = X - centre, frozen(X)
     lengths = np.einsum("ij,ij->i", centred, centred)
 
@@ -46,7 +47,7 @@ class SparsePairs:
         self._csr = csr_arrays(wide if queries is X else queries.astype(np.float64, copy=False))
         self._lengths = wide.power(2).sum(axis=1)
         n_terms = np.diff(X.indptr).max() + np.diff(queries.indptr).max() + 4
-        self._tolerance = 1 + 4 * n_terms * float(np.finfo(np.float64).eps) / CANCELLED
+        self._slack = 2 * n_terms * float(np.finfo(np.float64).eps) / CANCELLED
 
     def measure_all(self, first: int, out: np.ndarray) -> None:
         """See `MeasureAll`."""
@@ -62,14 +63,12 @@ class SparsePairs:
 
     def select(self, first: int, block: np.ndarray, nearest: np.ndarray, out: np.ndarray) -> None:
         """Write the exact `nearest` rows and their squared distances, from a measured `block`."""
-        scratch = np.empty(block.shape[1], bool)
-        select_sparse(self._csr, first, self._others, self._tolerance, block, scratch, nearest, out)
+        errors = np.empty(out.shape[1])
+        select_sparse(self._csr, first, self._others, self._slack, block, errors, nearest, out)
 
-    def _listed(
-        self, csr: tuple, own: np.ndarray, rows: np.ndarray, workers: Workers
-    ) -> np.ndarray:
+    def _listed(self, csr: Csr, own: np.ndarray, rows: np.ndarray, workers: Workers) -> np.ndarray:
         pairs = np.array(np.broadcast_arrays(own, rows), np.intp, order="C")
         out = np.empty(rows.shape)
         task = partial(measure_listed, csr, self._others, pairs.reshape(2, -1), out.reshape(-1))
-        workers.run(task, out.size, 10 * len(csr[1]) / len(csr[0]))
+        workers.run(task, out.size, 10 * len(csr.data) / len(csr.indptr))
         return out

@@ -9,8 +9,9 @@ from scipy import sparse
 
 from fastsom.kernels.distance import MANHATTAN
 from fastsom.kernels.jit import frozen
-from fastsom.kernels.products import measure_sparse_pairs, rank_by_products, win_without_self
-from fastsom.kernels.sparse import PANEL, multiply, transpose
+from fastsom.kernels.products import Nodes, measure_sparse_pairs, rank_by_products, win_without_self
+from fastsom.kernels.ranking import Ranking
+from fastsom.kernels.sparse import PANEL, Csr, multiply, transpose
 from fastsom.kernels.unit import measure_lengths
 from fastsom.kernels.vector import aligned_empty
 from fastsom.parallel import Workers, serial_blas
@@ -20,10 +21,10 @@ _DENSE_ROWS = 256
 FEATURE_CHUNK = 1024  # fixed, so that sums over features do not depend on the thread count
 
 
-def csr_arrays(X: sparse.csr_array) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def csr_arrays(X: sparse.csr_array) -> Csr:
     """Return a matrix as `fastsom.kernels.sparse` reads it."""
     indptr, indices = X.indptr.astype(np.int64, copy=False), X.indices.astype(np.int32, copy=False)
-    return frozen(indptr), frozen(indices), frozen(X.data)
+    return Csr(frozen(indptr), frozen(indices), frozen(X.data))
 
 
 def blank_columns(n_features: int, n_nodes: int, dtype: np.dtype) -> np.ndarray:
@@ -89,7 +90,7 @@ class ProductSearch:
             self._csr, n_terms = csr_arrays(X), np.diff(X.indptr).max()
         else:
             indptr = np.arange(len(X) + 1) * X.shape[1]
-            self._csr = frozen(indptr), frozen(np.empty(0, np.int32)), frozen(X).reshape(-1)
+            self._csr = Csr(frozen(indptr), frozen(np.empty(0, np.int32)), frozen(X).reshape(-1))
             n_terms = X.shape[1]
         # The products' rounding, and that of the float64 lengths.
         eps = float(np.finfo(self._codebook.dtype).eps)
@@ -98,31 +99,31 @@ class ProductSearch:
     def nearest(self, rows: np.ndarray, nearest: np.ndarray, distances: np.ndarray) -> None:
         """Write the `nearest` nodes of `rows`, and the winners' squared `distances`."""
         self._in_blocks(
-            rank_by_products, rows, lambda: (np.empty((2, nearest.shape[1])), nearest, distances)
+            rank_by_products, rows, lambda: (Ranking.empty(nearest.shape[1]), nearest, distances)
         )
 
     def winners_without_self(
         self,
         rows: np.ndarray,
-        make_past: Callable[[], tuple],
+        make_past: Callable[[], tuple],  # one thread's arguments from `past` to `h`
         winners: np.ndarray,
         distances: np.ndarray,
     ) -> None:
         """Write the leave-one-out `winners` of `rows`, and their plain squared `distances`."""
         self._in_blocks(win_without_self, rows, lambda: (*make_past(), winners, distances))
 
-    def measure(self, first: int, nodes: np.ndarray, out: np.ndarray) -> None:
-        """Write the squared distances of the rows from `first` on to their rows of `nodes`."""
-        measure_sparse_pairs(self._csr, first, self._nodes(), nodes, out)
+    def measure(self, rows: np.ndarray, nodes: np.ndarray, out: np.ndarray) -> None:
+        """Write the squared distances of `rows` to their rows of `nodes`."""
+        measure_sparse_pairs(self._csr, rows, self._nodes(), nodes, out)
 
-    def _nodes(self) -> tuple:
+    def _nodes(self) -> Nodes:
         scratch = np.zeros(self._X.shape[1])
-        return self._codebook, self._lengths, self._metric, scratch, self._rounded_lengths
+        return Nodes(self._codebook, self._lengths, self._rounded_lengths, self._metric, scratch)
 
     def _in_blocks(
         self, choose: Callable[..., None], rows: np.ndarray, make_rest: Callable[[], tuple]
     ) -> None:
-        """Pass the products of each block of `rows` to a kernel, with new further arguments."""
+        """Pass each block's products to the kernel `choose`, and then what `make_rest` returns."""
         n_columns = len(self._rounded_lengths)
         block_size = max(_BLOCK_VALUES, self._codebook.size // 2) // n_columns + 1
         products = aligned_empty((min(block_size, len(rows)), n_columns), self._codebook.dtype)
@@ -138,7 +139,7 @@ class ProductSearch:
 
     def _multiply(self, rows: np.ndarray, products: np.ndarray) -> None:
         X, codebook, workers = self._X, self._codebook, self._workers
-        n_nodes, row_cost = len(codebook), len(self._csr[2]) / X.shape[0]
+        n_nodes, row_cost = len(codebook), len(self._csr.data) / X.shape[0]
 
         def multiply_dense(part: slice) -> None:
             with np.errstate(all="ignore"):  # the kernels do not trust what overflowed
@@ -147,8 +148,8 @@ class ProductSearch:
         if not sparse.issparse(X):
             with serial_blas():
                 workers.in_blocks(multiply_dense, len(rows), _DENSE_ROWS, codebook.size / 40)
-        elif self._columns is None and 4 * len(self._csr[2]) < X.shape[1]:
-            products[:] = np.inf  # so few rows measure every node sooner than it is transposed
+        elif self._columns is None and 4 * len(self._csr.data) < X.shape[1]:
+            products[:] = np.inf  # for so few rows, measuring every node beats transposing them
         else:
             if self._columns is None:
                 blank = blank_columns(X.shape[1], n_nodes, codebook.dtype)

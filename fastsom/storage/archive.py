@@ -9,7 +9,7 @@ from zipfile import ZIP_STORED, ZipFile, ZipInfo
 import numpy as np
 from numpy.lib import format as npy
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 PLAIN_KINDS = "biufcSUmM"  # of the dtypes whose bytes are their values
 _MANIFEST = "fastsom.json"
 _FIRST_NAME_OFFSET = 30  # in any ZIP file
@@ -34,6 +34,7 @@ class Archive:
 
     Attributes
     ----------
+    version : int
     content
         The JSON that was given to `write_archive`.
     """
@@ -58,7 +59,7 @@ class Archive:
                 f"it has format version {manifest['version']}, and this fastsom reads up to "
                 f"version {FORMAT_VERSION}. Upgrade fastsom."
             )
-        self.content = manifest["content"]
+        self.version, self.content = manifest["version"], manifest["content"]
 
     def array(self, number: int) -> np.ndarray:
         """Read an array, in this machine's byte order."""

@@ -9,6 +9,7 @@ from scipy import sparse
 from fastsom.grid import Grid
 from fastsom.storage.archive import Archive, RefusalError
 from fastsom.storage.classes import find_class, is_state
+from fastsom.storage.migrate import migrate
 from fastsom.storage.unsaved import Unsaved
 
 _GRID_MAKERS: dict[str, Any] = {
@@ -24,7 +25,7 @@ class Decoder:
 
     def __init__(self, archive: Archive, unsaved: dict[str, dict], supplied: dict) -> None:
         _check_supplied(unsaved, supplied)
-        self._array = archive.array
+        self._array, self._version = archive.array, archive.version
         absent = {name: Unsaved(name, record["description"]) for name, record in unsaved.items()}
         self._unsaved = absent | supplied
 
@@ -40,6 +41,7 @@ class Decoder:
             )
         estimator = cls(**{name: self._value(item) for name, item in body["params"].items()})
         vars(estimator).update({name: self._value(item) for name, item in body["state"].items()})
+        migrate(estimator, self._version)
         estimator._check_state()
         return estimator
 

@@ -1,1 +1,1 @@
-"""From rows to a codebook: starts, schedules, update rules and the epoch loop."""
+"""From rows to a codebook: initialization, schedules, the update rules, and `loop.train`."""

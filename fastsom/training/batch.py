@@ -1,97 +1,93 @@
-"""What cmeans and minibatch share: search a batch, add it up, spread the sums, blend."""
+"""What cmeans and minibatch share: batches, spreading their totals over the grid, and blending."""
 
-from abc import abstractmethod
-from collections.abc import Callable, Iterator
-from functools import cached_property, lru_cache, partial
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import lru_cache, partial
 from itertools import islice
+from typing import NamedTuple
 
 import numpy as np
 
 from fastsom.grid.topology import Spreader
-from fastsom.training.rule import Rule
+from fastsom.search.searcher import Totals
+from fastsom.training.run import Run
 
 
-class BatchRule(Rule):
-    """A rule that moves each node part of the way to its neighbourhood's mean in a batch."""
+class Batch(NamedTuple):
+    """The rows of one update, as `Source.totals` takes them, and its stage of the schedules."""
 
-    def epochs(self) -> Iterator[float]:
-        """Run the plan, yielding after each epoch the weighted sum of its winners' distances."""
-        plan = self.plan
-        epochs = zip(plan.sigmas, plan.rates, self._batches(), strict=False)
-        for sigmas, rates, batches in islice(epochs, self.first_epoch, None):
-            self._begin_epoch()
-            self._n_batches_left = len(batches)
-            stages = [number * len(sigmas) // len(batches) for number in range(len(batches))]
-            yield sum(
-                self._update(batch, sigmas[at], rates[at])
-                for batch, at in zip(batches, stages, strict=True)
-            )
+    rows: np.ndarray | None
+    sigma: float
+    rate: float
+    spreader: Spreader | None  # None without a neighbourhood
+    ends_epoch: bool
 
-    def _update(self, batch: np.ndarray | None, sigma: float, rate: float) -> float:
-        totals, error = self.nodes.totals(self.weights, batch, None)
-        self._move(totals, sigma, rate)
-        return error
 
-    def _move(self, totals: np.ndarray, sigma: float, rate: float) -> tuple[np.ndarray, np.ndarray]:
-        """Update the nodes. Returns how much of itself and of its spread sum each now holds."""
-        batch_weight = totals[:, -1].sum()
-        if self.plan.neighborhood.last_ring > 0:
-            totals = self._spreader(sigma)(totals, self.rows.workers)
-        totals, ratios = self._aim(totals, batch_weight, sigma, rate)
-        masses = self.nodes.split(totals)[1]
-        ratios = np.where(masses > 0, ratios, 0.0)
-        if self.plan.inertia is not None:
-            ratios = np.minimum(
-                ratios, masses / np.maximum(masses + self.plan.inertia[:, None], 1e-300)
-            )
-        gains = ratios / np.where(masses > 0, masses, 1)
-        self._n_batches_left -= 1
-        lengths = self.nodes.blend(totals, 1 - ratios, gains, self._n_batches_left == 0)
-        return (1 - ratios[:, 0]) / lengths, gains[:, 0] / lengths
+class Step(NamedTuple):
+    """What an update made of each node: `kept` times itself, plus `gains` times its sum."""
 
-    @cached_property
-    def _spreader(self) -> Callable[[float], Spreader]:
-        spreader = partial(
-            self.plan.grid._topology.spreader, self.plan.neighborhood, with_self=True
-        )
-        return lru_cache(maxsize=1)(spreader)
+    kept: np.ndarray
+    gains: np.ndarray
 
-    @property
-    def _n_active(self) -> int:
-        return self.rows.count(self.weights)
 
-    def _batches(self) -> Iterator[list[np.ndarray] | list[None]]:
-        """Yield each epoch's batches of rows; None stands for all rows."""
-        size, n_active = self.plan.batch_size, self._n_active
-        while size >= n_active:
-            is_whole = 2 * n_active > len(self.rows) or not self.rows.is_held
-            yield [None] if is_whole else [self._active]
-        while self.plan.n_dealt > 1:
-            yield self._deal(self.plan.n_dealt)
-        for order in self._orders():
-            yield [order[first : first + size] for first in range(0, n_active, size)]
+def epochs_of_batches(run: Run) -> Iterator[Iterator[Batch]]:
+    """Yield the batches of each epoch that is still to run."""
+    plan = run.plan
+    spreader = lru_cache(1)(
+        partial(plan.grid._topology.spreader, plan.neighborhood, with_self=True)
+    )
 
-    def _deal(self, n_batches: int) -> list[np.ndarray]:
-        """Deal the rows in short runs, each round from a random batch on.
+    def batches(sigmas: np.ndarray, rates: np.ndarray, members: list) -> Iterator[Batch]:
+        for number, rows in enumerate(members):
+            stage = number * len(sigmas) // len(members)
+            spread = spreader(sigmas[stage]) if plan.neighborhood.last_ring > 0 else None
+            yield Batch(rows, sigmas[stage], rates[stage], spread, number == len(members) - 1)
 
-        Unlike a shuffle, this lets a batch be read in memory order.
-        """
-        n_active = self._n_active
-        run = np.arange(min(1 + n_active // (1024 * n_batches), 64), dtype=np.int32)
-        rounds = np.arange(0, n_active, n_batches * len(run), dtype=np.int32)[:, None]
-        turns = self._rng.integers(n_batches, size=rounds.shape, dtype=np.int32)
-        hands = [
-            (rounds + (turns + batch) % n_batches * len(run) + run).ravel()
-            for batch in range(n_batches)
-        ]
-        hands = [hand[: np.searchsorted(hand, np.int32(n_active))] for hand in hands]
-        return hands if n_active == len(self.rows) else [self._active[hand] for hand in hands]
+    return islice(map(batches, plan.sigmas, plan.rates, _rows_by_epoch(run)), run.n_epochs, None)
 
-    def _begin_epoch(self) -> None:
-        """Forget what holds for one epoch only."""
 
-    @abstractmethod
-    def _aim(
-        self, totals: np.ndarray, batch_weight: float, sigma: float, rate: float
-    ) -> tuple[np.ndarray, np.ndarray | float]:
-        """Return the spread totals whose means are the targets, and how far nodes go to them."""
+def spread(run: Run, totals: Totals, batch: Batch) -> Totals:
+    """Give each node the totals of all BMUs, weighted by the neighbourhood function."""
+    if batch.spreader is None:
+        return totals
+    return replace(totals, table=batch.spreader(totals.table, run.source.workers))
+
+
+def blend(run: Run, totals: Totals, ratios: np.ndarray | float, batch: Batch) -> Step:
+    """Move each node `ratios` of the way to the mean of its totals."""
+    masses, inertia = totals.masses, run.plan.inertia
+    ratios = np.where(masses > 0, ratios, 0.0)
+    if inertia is not None:
+        ratios = np.minimum(ratios, masses / np.maximum(masses + inertia[:, None], 1e-300))
+    gains = ratios / np.where(masses > 0, masses, 1)
+    lengths = run.codebook.blend(totals, 1 - ratios, gains, batch.ends_epoch)
+    return Step((1 - ratios[:, 0]) / lengths, gains[:, 0] / lengths)
+
+
+def _rows_by_epoch(run: Run) -> Iterator[list]:
+    """Yield the rows of each batch, epoch by epoch from the first on."""
+    size, n_active = run.plan.batch_size, run.source.n_active
+    while size >= n_active:
+        yield [run.source.full_batch]
+    while run.plan.n_dealt > 1:
+        yield _deal(run, run.plan.n_dealt)
+    for order in run.orders():
+        yield [order[first : first + size] for first in range(0, n_active, size)]
+
+
+def _deal(run: Run, n_batches: int) -> list[np.ndarray]:
+    """Deal short stretches of rows to the batches in turn, each round from a random batch on.
+
+    Unlike a shuffle, this lets a batch be read in memory order.
+    """
+    source = run.source.in_any_order(run.plan.algorithm)
+    n_active = source.n_active
+    stretch = np.arange(min(1 + n_active // (1024 * n_batches), 64), dtype=np.int32)
+    rounds = np.arange(0, n_active, n_batches * len(stretch), dtype=np.int32)[:, None]
+    turns = run.rng.integers(n_batches, size=rounds.shape, dtype=np.int32)
+    dealt = [
+        (rounds + (turns + batch) % n_batches * len(stretch) + stretch).ravel()
+        for batch in range(n_batches)
+    ]
+    dealt = [rows[: np.searchsorted(rows, np.int32(n_active))] for rows in dealt]
+    return dealt if n_active == len(source) else [source.active[rows] for rows in dealt]

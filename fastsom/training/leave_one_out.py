@@ -11,84 +11,95 @@ A weight above 1 stands for several equal rows, of which one is left out.
 
 import operator
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
 from fastsom.kernels.distance import EUCLIDEAN
+from fastsom.kernels.products import PastEpochs
 from fastsom.kernels.target import LANES
-from fastsom.rows import Rows
+from fastsom.search import Searcher
 from fastsom.search.products import Columns, ProductSearch
-from fastsom.training.nodes import Nodes, Winners
-from fastsom.training.plan import Plan
-from fastsom.training.pulls import Pulls
+from fastsom.search.searcher import Matches
+from fastsom.training.batch import Batch, Step
+from fastsom.training.neighborhood import NeighborhoodTables
+from fastsom.training.run import Run
 
 _FADED = 1e-3  # of the newest epoch's share
 _FLOAT = np.dtype(np.float64)
 
 
-class LeaveOneOut:
-    """The rows' shares of the nodes in one full-batch run, which are kept in `past`."""
+class _Epoch(NamedTuple):
+    """What an earlier epoch put into the nodes."""
 
-    def __init__(self, nodes: Nodes, weights: np.ndarray | None, plan: Plan, past: list) -> None:
-        self._nodes, self._weights, self._pulls = nodes, weights, Pulls(plan)
-        self._epochs: list[tuple] = past  # winners, table, shares, and how much is left of them
-        for winners, table, shares, _ in past:  # from a file, and kernels do not check bounds
-            sizes = len(nodes.rows), len(self._table(plan.sigmas[0, 0]))
-            fits = (len(winners), len(table), len(shares)) == (*sizes, len(plan.grid))
-            if not fits or not -1 <= winners.min() <= winners.max() < len(plan.grid):
+    bmus: np.ndarray
+    table: np.ndarray  # of the neighbourhood function, without the padding that depends on the CPU
+    gains: np.ndarray  # the share of each node that a row still has if its h was 1
+    left: float  # how much of the epoch has not yet faded
+
+
+class LeaveOneOut:
+    """The rows' shares of the nodes in one full-batch run, which are kept in the run's memory."""
+
+    def __init__(self, run: Run) -> None:
+        self._run, self._tables = run, NeighborhoodTables(run.plan)
+        n_nodes, n_weights = len(run.plan.grid), len(self._table(run.plan.sigmas[0, 0]))
+        for epoch in self._epochs():  # they may come from a file, and kernels do not check bounds
+            shapes = epoch.bmus.shape, epoch.table.shape, epoch.gains.shape
+            fits = shapes == ((len(run.source),), (n_weights,), (n_nodes,))
+            if not fits or not -1 <= epoch.bmus.min() <= epoch.bmus.max() < n_nodes:
                 raise ValueError("The checkpoint does not match these rows. Delete it.")
 
-    def remember(
-        self, winners: np.ndarray, sigma: float, rate: float, kept: np.ndarray, gains: np.ndarray
-    ) -> None:
-        """Note an update that left `kept` of each node and added `gains` of its spread sum."""
-        older = [
-            (*epoch, shares * kept, left * (1 - rate)) for *epoch, shares, left in self._epochs
-        ]
-        self._epochs[:] = [
-            (winners.copy(), self._table(sigma), gains, rate),
-            *(e for e in older if e[-1] > _FADED * rate),
-        ]
+    def match(self) -> Matches:
+        """Return each row's BMU without itself, and its plain squared distance to that node."""
+        codebook, epochs = self._run.codebook, self._epochs()
+        nodes = codebook.values.astype(codebook.dtype, copy=False)
+        tables, gains = [it.table for it in epochs], [it.gains for it in epochs]
+        task = partial(_match_block, nodes, codebook.columns, self._tables, tables, gains)
+        blocks = self._run.source.reduce(task, operator.add, *(it.bmus for it in epochs))
+        return Matches(*map(np.concatenate, zip(*blocks, strict=True)))
 
-    def winners(self) -> Winners:
-        """Return each row's winner, and its plain squared distance."""
-        nodes = self._nodes
-        codebook = nodes.values.astype(nodes.rows.dtype, copy=False)
-        past_winners, tables, gains = ([epoch[at] for epoch in self._epochs] for at in range(3))
-        task = partial(_winners, codebook, nodes.columns, self._pulls, tables, gains)
-        parts = nodes.rows.fold(task, operator.add, self._weights, *past_winners)
-        found, distances = map(np.concatenate, zip(*parts, strict=True))
-        return found, distances
+    def remember(self, bmus: np.ndarray, batch: Batch, step: Step) -> None:
+        """Note an update."""
+        older = (
+            it._replace(gains=it.gains * step.kept, left=it.left * (1 - batch.rate))
+            for it in self._epochs()
+        )
+        epochs = [_Epoch(bmus, self._table(batch.sigma), step.gains, batch.rate)]
+        epochs += [it for it in older if it.left > _FADED * batch.rate]
+        self._run.memory["shares"] = list(map(tuple, epochs))  # a file holds plain tuples
+
+    def _epochs(self) -> list[_Epoch]:
+        return [_Epoch(*fields) for fields in self._run.memory.get("shares", [])]
 
     def _table(self, sigma: float) -> np.ndarray:
-        """Return the weights without their padding, which depends on the CPU."""
-        return next(self._pulls.tables(np.array([sigma]), _FLOAT))[:-LANES]
+        return next(self._tables.tables(np.array([sigma]), _FLOAT))[:-LANES]
 
 
-def _winners(
+def _match_block(
     codebook: np.ndarray,
     columns: Columns | None,
-    pulls: Pulls,
+    grid: NeighborhoodTables,
     tables: list[np.ndarray],
     gains: list[np.ndarray],
-    rows: Rows,
+    block: Searcher,
     weights: np.ndarray | None,
-    *past_winners: np.ndarray,
-) -> list[Winners]:
-    """Return the winners of one block."""
-    search = ProductSearch(rows.values, EUCLIDEAN, rows.workers, codebook, columns)
-    found, distances = np.full(len(rows), -1, np.int32), np.zeros(len(rows))
+    *past_bmus: np.ndarray,
+) -> list[Matches]:
+    search = ProductSearch(block.values, EUCLIDEAN, block.workers, codebook, columns)
+    found = Matches(np.full(len(block), -1, np.int32), np.zeros(len(block)))
     if not tables:
-        search.nearest(rows.placeable, found.reshape(-1, 1), distances)
-        return [(found, distances)]
+        search.nearest(block.placeable, found.nodes.reshape(-1, 1), found.squared)
+        return [found]
 
-    own = np.ones(len(rows)) if weights is None else np.minimum(weights, 1)
-    stacked = np.pad(tables, ((0, 0), (0, LANES)))
-    past = own, pulls.node_cells, np.array(past_winners), stacked, np.array(gains)
+    own = np.ones(len(block)) if weights is None else np.minimum(weights, 1)
+    padded = np.pad(tables, ((0, 0), (0, LANES)))
+    past = PastEpochs(
+        own, np.array(past_bmus), padded, np.array(gains), grid.node_cells, grid.window
+    )
 
     def make_past() -> tuple:
-        scratch = pulls.blank(len(tables), _FLOAT)
-        return past, pulls.window, pulls.topology.walker(), rows.metric.is_unit, scratch
+        return past, grid.topology.walker(), block.metric.is_unit, grid.blank(len(tables), _FLOAT)
 
-    search.winners_without_self(rows.placeable, make_past, found, distances)
-    return [(found, distances)]
+    search.winners_without_self(block.placeable, make_past, *found)
+    return [found]

@@ -1,71 +1,72 @@
-"""The epoch loop: history and early stopping around any update rule."""
+"""The one training loop."""
 
-from collections.abc import Iterator, Mapping
-from typing import Any
+from collections.abc import Callable, Iterator
+from dataclasses import replace
 
 import numpy as np
 
-from fastsom.training.cmeans import CMeans
-from fastsom.training.minibatch import Minibatch
-from fastsom.training.nodes import Nodes
-from fastsom.training.plan import Plan
-from fastsom.training.rule import Rule
-from fastsom.training.stochastic import Stochastic
+from fastsom.data import Source
+from fastsom.data.checks import NO_USABLE_ROW
+from fastsom.limits import check_codebook_size
+from fastsom.parallel import serial_blas
+from fastsom.training.cmeans import cmeans
+from fastsom.training.codebook import make_codebook
+from fastsom.training.initialization import initialize
+from fastsom.training.minibatch import minibatch
+from fastsom.training.plan import auto_grid, make_plan
+from fastsom.training.run import Run
+from fastsom.training.settings import Settings
+from fastsom.training.stochastic import stochastic
+from fastsom.training.summary import Summary
 
-RULES: dict[str, type[Rule]] = {"cmeans": CMeans, "stochastic": Stochastic, "minibatch": Minibatch}
+OnEpoch = Callable[[Run], object]
+
+# Each moves the codebook, and yields after each epoch the weighted sum of the BMUs' distances.
+RULES: dict[str, Callable[[Run], Iterator[float]]] = {
+    "cmeans": cmeans,
+    "stochastic": stochastic,
+    "minibatch": minibatch,
+}
 
 
-class Run:
-    """One training run, which moves `nodes` in place."""
+def train(source: Source, settings: Settings, on_epoch: OnEpoch = lambda run: False) -> Run:
+    """Train a map on the rows of `source`.
 
-    HISTORY = ("shift", "quantization_error", "sigma", "learning_rate")
+    `on_epoch` is called before the first epoch and after each. It ends the run by returning True.
+    """
+    run = begin(source, settings, settings.make_rng())
+    run.is_stopped = bool(on_epoch(run))
+    epochs = RULES[settings.algorithm](run)
+    while not (run.is_stopped or run.is_done):
+        run.end_epoch(next(epochs))
+        run.is_stopped = bool(on_epoch(run))
+    return run
 
-    def __init__(
-        self, nodes: Nodes, weights: np.ndarray | None, plan: Plan, rng: np.random.Generator
-    ) -> None:
-        self.nodes, self.plan = nodes, plan
-        self._rule = RULES[plan.algorithm](nodes, weights, plan, rng)
-        self._errors: Iterator[float] = self._rule.epochs()
-        self._total_weight = nodes.rows.total_weight(weights)
-        self._shifts: list[float] = []
-        self._error_sums: list[float] = []
-        changing = np.flatnonzero((plan.sigmas != plan.sigmas[-1:, -1:]).any(axis=1))
-        self._first_steady_epoch = changing[-1] + 1 if len(changing) else 0
 
-    @property
-    def n_epochs(self) -> int:
-        """The number of epochs run so far."""
-        return len(self._shifts)
+def begin(
+    source: Source, settings: Settings, rng: np.random.Generator, least_nodes: int = 1
+) -> Run:
+    """Settle every "auto", and lay out the initial codebook."""
+    if settings.batch_size is not None:
+        source.in_any_order("batch_size")
+    if settings.algorithm != "cmeans":
+        source.in_any_order(f"algorithm={settings.algorithm!r}")
+    with serial_blas():
+        data = summarize(source, settings)
+        metric, source = data.fit_metric(settings.metric), data.source
+        if metric is not settings.metric:
+            source = source.searched_by(replace(settings, metric=metric).opener, is_repeated=True)
+        grid = settings.grid or auto_grid(data, least_nodes)
+        check_codebook_size(len(grid), source.n_features)
+        codebook = make_codebook(source, metric, len(grid), settings.algorithm)
+        initialize(settings, data, grid, rng, codebook.values)
+        codebook.settle()
+        return Run(source, codebook, make_plan(settings, grid, data), rng)
 
-    @property
-    def is_done(self) -> bool:
-        """Whether the epochs are used up, or the nodes have come to rest at the last sigma."""
-        done = len(self._shifts)
-        if done >= self.plan.n_epochs:
-            return True
-        return done > self._first_steady_epoch and self._shifts[-1] < self.plan.least_shift
 
-    @property
-    def history(self) -> dict[str, np.ndarray]:
-        """One entry for each epoch so far; sigma and the learning rate as the epoch began."""
-        errors = np.array(self._error_sums) / self._total_weight
-        sigmas, rates = self.plan.sigmas[: self.n_epochs, 0], self.plan.rates[: self.n_epochs, 0]
-        return dict(
-            zip(self.HISTORY, map(np.array, (self._shifts, errors, sigmas, rates)), strict=True)
-        )
-
-    def run_epoch(self) -> None:
-        """Run the next epoch."""
-        self._error_sums.append(next(self._errors))
-        self._shifts.append(self.nodes.shift())
-
-    def state(self) -> dict[str, Any]:
-        """Return all that the epochs so far have changed, with the nodes at full precision."""
-        past = {"shifts": self._shifts, "error_sums": self._error_sums}
-        return past | {"nodes": self.nodes.values, "memory": self._rule.memory}
-
-    def restore(self, state: Mapping[str, Any]) -> None:
-        """Go on from the `state` of a run that began as this one does. No epoch may have run."""
-        self.nodes.restore(state["nodes"])
-        self._shifts, self._error_sums = list(state["shifts"]), list(state["error_sums"])
-        self._rule.first_epoch, self._rule.memory = self.n_epochs, dict(state["memory"])
+def summarize(source: Source, settings: Settings) -> Summary:
+    """Return the statistics of the rows as the metric sees them, or refuse rows of no use."""
+    source = source.searched_by(settings.opener, is_repeated=True)
+    if source.n_active == 0:
+        raise ValueError(NO_USABLE_ROW)
+    return Summary(source)

@@ -1,9 +1,8 @@
-"""The estimator's parameters, with every "auto" settled."""
+"""The settings for one grid and one data set, with every "auto" settled."""
 
 import math
-from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from typing import Any
+from functools import cached_property
 
 import numpy as np
 
@@ -11,6 +10,7 @@ from fastsom.grid import Grid, Neighborhood
 from fastsom.limits import check_codebook_size
 from fastsom.parallel import Workers
 from fastsom.training.schedules import evaluate
+from fastsom.training.settings import Settings, is_auto
 from fastsom.training.summary import Summary
 
 _MOST_AUTO_NODES = 2500
@@ -54,6 +54,12 @@ class Plan:
         """The most epochs to run."""
         return len(self.sigmas)
 
+    @cached_property
+    def first_steady_epoch(self) -> int:
+        """The epoch from which sigma has its last value."""
+        changing = np.flatnonzero((self.sigmas != self.sigmas[-1:, -1:]).any(axis=1))
+        return int(changing[-1]) + 1 if len(changing) else 0
+
 
 def auto_grid(data: Summary, least: int = 1) -> Grid:
     """Return about 5 sqrt(n) nodes, with sides like the two leading spreads but at most 2:1."""
@@ -68,11 +74,11 @@ def auto_grid(data: Summary, least: int = 1) -> Grid:
     return Grid(rows, max(rows, min(round(n_nodes / rows), 2 * rows, _MOST_AUTO_NODES // rows)))
 
 
-def make_plan(params: Mapping[str, Any], grid: Grid, data: Summary) -> Plan:
-    """Settle checked parameters for this grid and this data."""
-    algorithm = params["algorithm"]
-    n_epochs, batch_size = params["n_epochs"], params["batch_size"]
-    if _is_auto(n_epochs):
+def make_plan(settings: Settings, grid: Grid, data: Summary) -> Plan:
+    """Settle the settings for this grid and this data."""
+    algorithm = settings.algorithm
+    n_epochs, batch_size = settings.n_epochs, settings.batch_size
+    if is_auto(n_epochs):
         n_epochs = _auto_epochs(algorithm, grid, data)
     n_dealt = 1
     if algorithm == "minibatch" and batch_size is None:
@@ -85,51 +91,52 @@ def make_plan(params: Mapping[str, Any], grid: Grid, data: Summary) -> Plan:
         most = (data.n_active + n_dealt - 1) // stage_rows
         n_stages = max(1, min(most, -(-_LEAST_STAGES // max(n_epochs, 1))))
     progress = np.linspace(0, 1, n_epochs * n_stages).reshape(n_epochs, n_stages)
-    if progress.size == 1 and _is_auto(params["sigma"]):  # a wide sigma would only shrink the map
-        params = {**params, "sigma": _auto_sigma(params, grid, leave_one_out=False)[1]}
+    if progress.size == 1 and is_auto(settings.sigma):  # a wide sigma would only shrink the map
+        settings = replace(settings, sigma=_auto_sigma(settings, grid, leave_one_out=False)[1])
     row_weight = data.total_weight / data.n_active
-    plan = _plan_at(params, grid, progress, batch_size, row_weight)
-    if _leaves_one_out(params["leave_one_out"], plan, data) and n_epochs > _PLAIN_EPOCHS:
-        plan = _plan_at(params, grid, progress, batch_size, row_weight, leave_one_out=True)
+    plan = _plan_at(settings, grid, progress, batch_size, row_weight)
+    if _leaves_one_out(settings, plan, data) and n_epochs > _PLAIN_EPOCHS:
+        plan = _plan_at(settings, grid, progress, batch_size, row_weight, leave_one_out=True)
     return replace(
         plan,
-        n_dealt=n_dealt if params["shuffle"] else 1,
-        least_shift=params["tol"] and params["tol"] * data.spread,
+        n_dealt=n_dealt if settings.shuffle else 1,
+        least_shift=settings.tol and settings.tol * data.spread,
     )
 
 
 def stream_plan(
-    params: Mapping[str, Any],
-    grid: Grid,
+    settings: Settings,
     progress: float,
     weights: np.ndarray,
     hits: np.ndarray,
     workers: Workers,
 ) -> Plan:
     """Return the plan of one pass over rows of these `weights`, after others that gave `hits`."""
-    batch_size = min(params["batch_size"] or len(weights), len(weights))
-    plan = _plan_at(params, grid, np.array([[progress]]), batch_size, weights.mean())
+    grid = settings.grid
+    assert grid is not None
+    batch_size = min(settings.batch_size or len(weights), len(weights))
+    plan = _plan_at(settings, grid, np.array([[progress]]), batch_size, weights.mean())
     spread = grid._topology.spreader(plan.neighborhood, plan.sigmas[0, 0], with_self=True)
     return replace(plan, inertia=spread(hits[:, None].copy(), workers).ravel())
 
 
 def _plan_at(
-    params: Mapping[str, Any],
+    settings: Settings,
     grid: Grid,
     progress: np.ndarray,
     batch_size: int,
     row_weight: float,
     leave_one_out: bool = False,
 ) -> Plan:
-    algorithm, schedule = params["algorithm"], params["schedule"]
-    neighborhood = Neighborhood(params["neighborhood"], params["max_width"], params["ring_decay"])
-    sigma, rate = params["sigma"], params["learning_rate"]
-    sigma = _auto_sigma(params, grid, leave_one_out) if _is_auto(sigma) else sigma
-    rate = _auto_rate(algorithm, batch_size / len(grid)) if _is_auto(rate) else rate
+    algorithm, schedule = settings.algorithm, settings.schedule
+    neighborhood = settings.neighborhood
+    sigma, rate = settings.sigma, settings.learning_rate
+    sigma = _auto_sigma(settings, grid, leave_one_out) if is_auto(sigma) else sigma
+    rate = _auto_rate(algorithm, batch_size / len(grid)) if is_auto(rate) else rate
     sigmas = evaluate("sigma", sigma, schedule, progress.ravel(), np.inf) * neighborhood.has_sigma
     most_rate = np.inf if algorithm == "minibatch" else 1
     rates = evaluate("learning_rate", rate, schedule, progress.ravel(), most_rate)
-    if algorithm == "stochastic" and _is_auto(params["learning_rate"]):
+    if algorithm == "stochastic" and is_auto(settings.learning_rate):
         rates /= row_weight  # or large weights would make every step a jump, and small ones none
     return Plan(
         algorithm=algorithm,
@@ -137,25 +144,25 @@ def _plan_at(
         neighborhood=neighborhood,
         sigmas=sigmas.reshape(progress.shape),
         rates=rates.reshape(progress.shape),
-        is_rate_auto=_is_auto(params["learning_rate"]),
-        adjust_ratio=params["adjust_ratio"],
+        is_rate_auto=is_auto(settings.learning_rate),
+        adjust_ratio=settings.adjust_ratio,
         batch_size=batch_size,
-        shuffle=params["shuffle"],
+        shuffle=settings.shuffle,
         leave_one_out=leave_one_out,
         row_weight=row_weight,
     )
 
 
-def _leaves_one_out(setting: str | bool, plan: Plan, data: Summary) -> bool:
-    rows = data.rows
+def _leaves_one_out(settings: Settings, plan: Plan, data: Summary) -> bool:
+    setting, metric = settings.leave_one_out, settings.metric
     obstacles = {
         "needs algorithm='cmeans'": plan.algorithm != "cmeans",
         "needs all rows in one batch": plan.batch_size < data.n_active,
-        "needs the euclidean or cosine metric": rows.metric.name not in ("euclidean", "cosine"),
-        "cannot take missing values": rows.has_gaps,
+        "needs the euclidean or cosine metric": metric.name not in ("euclidean", "cosine"),
+        "cannot take missing values": data.source.has_gaps,
     }
     obstacle = next((reason for reason, holds in obstacles.items() if holds), None)
-    if _is_auto(setting):
+    if is_auto(setting):
         is_wide = data.n_features >= max(_WIDE_FEATURES, data.n_samples / _WIDE_ROWS_PER_FEATURE)
         return is_wide and plan.neighborhood.last_ring > 0 and obstacle is None
     if setting and obstacle:
@@ -163,19 +170,15 @@ def _leaves_one_out(setting: str | bool, plan: Plan, data: Summary) -> bool:
     return bool(setting)
 
 
-def _is_auto(setting: Any) -> bool:
-    return isinstance(setting, str)
-
-
-def _auto_sigma(params: Mapping[str, Any], grid: Grid, leave_one_out: bool) -> tuple[float, float]:
+def _auto_sigma(settings: Settings, grid: Grid, leave_one_out: bool) -> tuple[float, float]:
     """Start at half the side, unless the steps are better spent refining an ordered sheet."""
-    side, last = grid._topology.side, _LAST_SIGMA.get(params["neighborhood"], 1.0)
-    if params["neighborhood"] != "gaussian":
+    side, last = grid._topology.side, _LAST_SIGMA.get(str(settings.neighborhood.kind), 1.0)
+    if settings.neighborhood.kind != "gaussian":
         return max(side / 2, last), last
     last = _LAST_SIGMA_LEAVING_OUT if leave_one_out else last
-    is_sheet = isinstance(params["init"], str) and params["init"] == "pca"
+    is_sheet = isinstance(settings.init, str) and settings.init == "pca"
     is_ordered = is_sheet and grid.wrap is None and min(grid.shape or [1]) > 1
-    refines = is_ordered and (leave_one_out or params["algorithm"] == "stochastic")
+    refines = is_ordered and (leave_one_out or settings.algorithm == "stochastic")
     return max(side / (6 if refines else 2), last), last
 
 

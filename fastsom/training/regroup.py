@@ -11,14 +11,25 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from fastsom.rows import make_rows
-from fastsom.rows.base import count_wins
-from fastsom.rows.blocks import stack
-from fastsom.training.loop import Run
-from fastsom.training.nodes import Nodes, make_nodes
-from fastsom.training.plan import Plan
+from fastsom.data import MemorySource
+from fastsom.data.source import stack
+from fastsom.search import make_searcher
+from fastsom.search.lookups import count_hits, quantization_errors
+from fastsom.training.codebook import Codebook
+from fastsom.training.loop import train
+from fastsom.training.settings import Settings
 
-_N_EPOCHS = 8
+_BRIEF_RUN: dict[str, Any] = {
+    "algorithm": "cmeans",
+    "n_epochs": 8,
+    "schedule": "exponential",
+    "learning_rate": 1.0,
+    "batch_size": None,
+    "leave_one_out": False,
+    "tol": 0,
+    "random_state": 0,
+    "rows_are_nodes": True,
+}
 _ROWS_PER_NODE = 4  # of the sample that stands for the chunk
 _FOREIGN_ERROR = 1.4  # times the latest error, which most rows of a new kind exceed
 _EXPECTED_SHARE = 0.25  # of the weight so far: more of the new kind is likely to follow
@@ -26,38 +37,33 @@ _MOST_BOOST = 10  # of the chunk's weight, so that a burst of outliers takes no 
 
 
 def regrouped_hits(
-    nodes: Nodes,
-    chunk: np.ndarray,
-    weights: np.ndarray | None,
+    codebook: Codebook,
+    chunk: MemorySource,
     hits: np.ndarray,
     error: float,
-    plan: Plan,
+    settings: Settings,
+    last_sigma: float,
 ) -> np.ndarray:
-    """Make room if the rows `chunk` are foreign to the map, and return where `hits` then lie."""
-    rows, n_nodes = nodes.rows, len(hits)
-    picked = np.sort(chunk)[:: -(-len(chunk) // (_ROWS_PER_NODE * n_nodes))]
-    sample, codebook = rows.take(picked), nodes.codebook(rows.dtype)
-    new = make_rows(sample, rows.metric, rows.workers, rows.has_gaps)
-    if not np.median(new.distances(codebook, new.nearest(codebook, 1))) > _FOREIGN_ERROR * error:
+    """Make room if the chunk is foreign to the map, and return where `hits` then lie."""
+    n_nodes, metric, workers = len(hits), codebook.metric, chunk.workers
+    picked = chunk.active[:: -(-chunk.n_active // (_ROWS_PER_NODE * n_nodes))]
+    sample, nodes = chunk.take(picked), codebook.export()
+    errors = quantization_errors(nodes, make_searcher(metric, sample, workers, chunk.has_gaps))
+    if not np.median(errors) > _FOREIGN_ERROR * error:
         return hits
 
-    own = float(len(chunk) if weights is None else weights.sum())
-    shares = np.ones(len(picked)) if weights is None else weights[picked]
+    own = chunk.total_weight
+    shares = np.ones(len(picked)) if chunk.weights is None else chunk.weights[picked]
     shares = shares / shares.sum() * np.clip(_EXPECTED_SHARE * hits.sum(), own, _MOST_BOOST * own)
-    earlier = sparse.csr_array(codebook) if sparse.issparse(sample) else codebook
-    both = make_rows(stack([earlier, sample]), rows.metric, rows.workers, rows.has_gaps)
-    moved = make_nodes(both, n_nodes, "cmeans")
-    moved.values[:] = codebook
-    moved.settle()
+    rows = stack([sparse.csr_array(nodes) if sparse.issparse(sample) else nodes, sample])
+    searcher = make_searcher(metric, rows, workers, chunk.has_gaps)
+    both = MemorySource.around(searcher, np.append(hits, shares))
 
     # The nodes are smooth already, so the run ends narrower than the map's own sigma.
-    last = max(0.75 * plan.sigmas[0, 0], 1e-3)
-    sigmas = np.geomspace(max(plan.grid._topology.side / 4, last), last, _N_EPOCHS)
-    schedule: dict[str, Any] = {"sigmas": sigmas[:, None], "rates": np.ones((_N_EPOCHS, 1))}
-    plan = replace(plan, algorithm="cmeans", batch_size=len(both), inertia=None, **schedule)
-    run = Run(moved, np.append(hits, shares), plan, np.random.default_rng(0))
-    while not run.is_done:
-        run.run_epoch()
-    nodes.values[:] = moved.values
-    nodes.settle()
-    return count_wins(moved.winners()[:n_nodes], hits, n_nodes)
+    last = max(0.75 * last_sigma, 1e-3)
+    assert settings.grid is not None
+    sigma = max(settings.grid._topology.side / 4, last), last
+    run = train(both, replace(settings, sigma=sigma, init=nodes, **_BRIEF_RUN))
+    codebook.values[:] = run.codebook.values
+    codebook.settle()
+    return count_hits(run.labels_and_hits()[0][:n_nodes], hits, n_nodes)

@@ -1,6 +1,7 @@
-"""What the starts and the automatic settings know about the data."""
+"""What the initial codebook and the automatic settings know about the data."""
 
-from collections.abc import Callable, Iterator
+import operator
+from collections.abc import Iterator
 from functools import cached_property, partial
 from typing import Any
 
@@ -8,9 +9,12 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse.linalg import aslinearoperator
 
-from fastsom.principal import less_mean, principal_axes
-from fastsom.rows import Rows
-from fastsom.rows.blocks import stack
+from fastsom.data import Source
+from fastsom.data.source import stack
+from fastsom.search import Metric, Searcher
+from fastsom.search.metric import ONE_HOT_REMEDY
+from fastsom.search.pca import less_mean, principal_axes
+from fastsom.search.searcher import NO_ROWS
 
 _SAMPLE_VALUES = 2**19
 _SAMPLE_ROWS = (2048, 8192)  # least and most
@@ -22,71 +26,80 @@ class Summary:
     A weight of 2 gives the same statistics as the row given twice, and 0 as the row left out.
     """
 
-    def __init__(self, rows: Rows, weights: np.ndarray | None) -> None:
-        self.rows, self.weights, self.n_features = rows, weights, rows.n_features
-        self.n_active, self.total_weight = rows.count(weights), rows.total_weight(weights)
-        self.n_samples = rows.n_samples(weights)
+    def __init__(self, source: Source) -> None:
+        self.source, self.n_features, self.n_samples = source, source.n_features, source.n_samples
+        self.n_active, self.total_weight = source.n_active, source.total_weight
 
-        size = _sample_size(self.n_features)
-        self.sample_weights = None
-        if self.n_samples > size:
+    @property
+    def sample(self) -> Any:
+        """Evenly spread rows, or all active ones if they are few."""
+        return self._drawn[0]
+
+    @property
+    def sample_weights(self) -> np.ndarray | None:
+        """The weights of the `sample`, or None if they are equal."""
+        return self._drawn[1]
+
+    @cached_property
+    def _drawn(self) -> tuple[Any, np.ndarray | None]:
+        if self.n_samples > (size := _sample_size(self.n_features)):
             jitter = np.random.default_rng(0).random(size)
-            self.sample = self.rows_at((np.arange(size) + jitter) / size)
-        else:
-            parts = self._fold(_with_weights, list.__add__)
-            self.sample = stack([part for part, _ in parts])
-            kept = np.concatenate([part for _, part in parts])
-            self.sample_weights = None if weights is None and (kept == 1).all() else kept
+            return self.source.sample((np.arange(size) + jitter) / size), None
+        rows, weights = zip(*self.source.reduce(_with_weights, operator.add), strict=True)
+        kept = np.concatenate(weights)
+        return stack(rows), None if (kept == 1).all() else kept
 
-    def rows_at(self, shares: np.ndarray) -> Any:
-        """Return the rows at the given shares, from 0 up to 1, of the way through all weight."""
-        return self.rows.at_shares(shares, self.weights)
+    def fit_metric(self, metric: Metric) -> Metric:
+        """Return the metric with any scale that it takes from data. Refuse data it cannot see."""
+        is_suspect = metric.is_binary and self.n_active > 1 and self.sample.min() == 1
+        if is_suspect and self.box()[0].min() == 1:
+            raise ValueError(
+                f"metric={metric.name!r} reads 0.5 or more as yes, so every value of X is a yes "
+                f"and all rows are equal. {ONE_HOT_REMEDY}"
+            )
+        if metric.missing_param:
+            return metric.with_scale_of(self.filled(self.sample), self.sample_weights)
+        return metric
 
     def box(self) -> np.ndarray:
-        """Return the least and the greatest value of each feature, over all rows with weight."""
-        return self._fold(_box, lambda a, b: np.array([np.fmin(a[0], b[0]), np.fmax(a[1], b[1])]))
+        """Return the least and the greatest value of each feature, over all active rows."""
+        return self.source.reduce(_box, _joined_boxes)
 
     def means_of_all(self) -> np.ndarray:
         """Return the weighted means of all rows and of their magnitudes, with gaps as zeros."""
-        return self._fold(_sums, np.add) / self.total_weight
+        return self.source.reduce(_sums, np.add) / self.total_weight
 
-    def distinct(self, count: int) -> np.ndarray:
-        """Return the first `count` distinct rows that have weight, dense and without gaps."""
-        fill = self.mean if self.rows.has_gaps else 0.0
-        return self._fold(
-            lambda rows, weights: _distinct(_active(rows, weights), fill, count),
-            lambda a, b: _distinct(np.vstack([a, b]), fill, count),
-        )
+    def distinct_rows(self, axis: np.ndarray) -> np.ndarray:
+        """Return the first of each set of equal active rows, told apart along a random `axis`."""
+        fill = self.mean if self.source.has_gaps else None
+        blocks = self.source.reduce(partial(_distinct_keys, axis, fill), operator.add)
+        sizes, own, keys = zip(*blocks, strict=True)
+        rows = np.concatenate(list(map(np.add, np.cumsum([0, *sizes[:-1]]), own)))
+        return rows[_first_places(np.concatenate(keys))]
 
     @property
     def n_distinct(self) -> int:
         """The number of distinct rows in the sample."""
         axis = np.random.default_rng(0).standard_normal(self.n_features)
-        return len(np.unique(row_keys(self.sample, axis)))
-
-    def _fold(self, task: Callable[[Rows, Any], Any], combine: Callable[[Any, Any], Any]) -> Any:
-        """Return `Rows.fold`, but leave sparse rows in memory as they are."""
-        if self.rows.is_held:
-            return task(self.rows, self.weights)
-        return self.rows.fold(task, combine, self.weights)
+        return len(np.unique(_row_keys(self.sample, axis)))
 
     def filled(self, rows: Any) -> np.ndarray:
         """Return a few rows as a dense array without gaps."""
         if sparse.issparse(rows):
             return rows.toarray()
-        return np.where(np.isnan(rows), self.mean, rows) if self.rows.has_gaps else rows
+        return np.where(np.isnan(rows), self.mean, rows) if self.source.has_gaps else rows
 
     @cached_property
     def mean(self) -> np.ndarray:
         """The mean row."""
         if sparse.issparse(self.sample):
             return self._shares @ self.sample
-        if not self.rows.has_gaps:
+        if not self.source.has_gaps:
             return np.einsum("i,ij->j", self._shares, self.sample)
         observed = self._shares @ ~np.isnan(self.sample)
         mean = self._shares @ np.nan_to_num(self.sample) / np.where(observed > 0, observed, 1)
         if len(rare := np.flatnonzero(observed == 0)):  # too rare for the sample
-            sums, counts = self._fold(partial(_observed_sums, rare), np.add)
+            sums, counts = self.source.reduce(partial(_observed_sums, rare), np.add)
             if not counts.all():
                 raise ValueError(
                     f"Column {rare[counts.argmin()]} of X is NaN in every row that counts. "
@@ -125,7 +138,7 @@ class Summary:
             scales = sparse.diags_array(np.sqrt(self._shares))
             scales = aslinearoperator(scales) if sparse.issparse(self.sample) else scales
             balanced = scales @ balanced
-        return principal_axes(balanced, 2, self.rows.workers)
+        return principal_axes(balanced, 2, self.source.workers)
 
     @property
     def axis_spreads(self) -> np.ndarray:
@@ -147,9 +160,9 @@ class Summary:
         return low, high
 
 
-def row_keys(rows: Any, axis: np.ndarray) -> np.ndarray:
+def _row_keys(rows: Any, axis: np.ndarray) -> np.ndarray:
     """Return a number for each row, which for a random `axis` only equal rows share."""
-    # BLAS would round a row by its place.
+    # BLAS could round equal rows differently, depending on where they stand.
     return rows @ axis if sparse.issparse(rows) else np.einsum("ij,j", np.nan_to_num(rows), axis)
 
 
@@ -157,57 +170,64 @@ def _sample_size(n_features: int) -> int:
     return int(np.clip(_SAMPLE_VALUES // n_features, *_SAMPLE_ROWS))
 
 
-def _active(rows: Rows, weights: np.ndarray | None) -> Any:
-    return rows.take(slice(None) if weights is None else np.flatnonzero(weights))
+def _active(block: Searcher, weights: np.ndarray | None) -> Any:
+    return block.take(slice(None) if weights is None else np.flatnonzero(weights))
 
 
-def _with_weights(rows: Rows, weights: np.ndarray | None) -> list[tuple[Any, np.ndarray]]:
-    kept = np.ones(len(rows)) if weights is None else weights[weights > 0]
-    return [(_active(rows, weights), kept)]
+def _with_weights(block: Searcher, weights: np.ndarray | None) -> list[tuple[Any, np.ndarray]]:
+    kept = np.ones(len(block)) if weights is None else weights[weights > 0]
+    return [(_active(block, weights), kept)]
 
 
-def in_parts(rows: Rows, weights: np.ndarray | None) -> Iterator[tuple[np.ndarray, Any]]:
-    """Yield the rows that have weight and their values, in parts: taking may make them dense."""
-    active = np.arange(len(rows)) if weights is None else np.flatnonzero(weights)
-    size = _sample_size(rows.n_features)
+def _in_parts(block: Searcher, weights: np.ndarray | None) -> Iterator[tuple[np.ndarray, Any]]:
+    """Yield the active rows and their values, a few at a time, as taking may make them dense."""
+    active = np.arange(len(block)) if weights is None else np.flatnonzero(weights)
+    size = _sample_size(block.n_features)
     for first in range(0, len(active), size):
-        yield active[first : first + size], rows.take(active[first : first + size])
+        yield active[first : first + size], block.take(active[first : first + size])
 
 
-def _sums(rows: Rows, weights: np.ndarray | None) -> np.ndarray:
-    sums = np.zeros((2, rows.n_features))
-    for members, part in in_parts(rows, weights):
+def _sums(block: Searcher, weights: np.ndarray | None) -> np.ndarray:
+    sums = np.zeros((2, block.n_features))
+    for members, part in _in_parts(block, weights):
         own = np.ones(len(members)) if weights is None else weights[members]
-        part = np.nan_to_num(part) if rows.has_gaps else part
+        part = np.nan_to_num(part) if block.has_gaps else part
         sums += own @ part, own @ abs(part)
     return sums
 
 
-def _box(rows: Rows, weights: np.ndarray | None) -> np.ndarray:
-    low, high = np.full((2, rows.n_features), np.nan)
-    for _, part in in_parts(rows, weights):
+def _box(block: Searcher, weights: np.ndarray | None) -> np.ndarray:
+    low, high = np.full((2, block.n_features), np.nan)
+    for _, part in _in_parts(block, weights):
         if sparse.issparse(part):
             part = np.vstack([part.min(axis=0).toarray(), part.max(axis=0).toarray()])
         low, high = np.fmin(low, np.fmin.reduce(part)), np.fmax(high, np.fmax.reduce(part))
     return np.array([low, high])
 
 
-def _observed_sums(features: np.ndarray, rows: Rows, weights: np.ndarray | None) -> np.ndarray:
+def _joined_boxes(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    return np.array([np.fmin(first[0], second[0]), np.fmax(first[1], second[1])])
+
+
+def _observed_sums(features: np.ndarray, block: Searcher, weights: np.ndarray | None) -> np.ndarray:
     """Return the sum and the number of the values that each of `features` has."""
-    values = _active(rows, weights)[:, features]
+    values = _active(block, weights)[:, features]
     columns = np.ascontiguousarray((values.toarray() if sparse.issparse(values) else values).T)
     return np.array([np.nansum(columns, axis=1, dtype=np.float64), (~np.isnan(columns)).sum(1)])
 
 
-def _distinct(values: Any, fill: np.ndarray | float, count: int) -> np.ndarray:
-    """Return at most `count` distinct rows, dense and with their gaps filled."""
-    found = np.empty((0, values.shape[1]))
-    for first in range(0, values.shape[0], size := max(count, _SAMPLE_VALUES // values.shape[1])):
-        part = values[first : first + size]
-        part = part.toarray() if sparse.issparse(part) else np.where(np.isnan(part), fill, part)
-        found = np.vstack([found, part + 0.0])  # -0.0 equals 0.0
-        as_bytes = found.view(f"V{found[0].nbytes}").ravel()
-        found = found[np.sort(np.unique(as_bytes, return_index=True)[1])[:count]]
-        if len(found) == count:
-            break
-    return found
+def _distinct_keys(
+    axis: np.ndarray, fill: np.ndarray | None, block: Searcher, weights: np.ndarray | None
+) -> list[tuple[int, np.ndarray, np.ndarray]]:
+    """Return the block's size, the first of each set of its equal active rows, and their keys."""
+    rows, keys = [NO_ROWS], [np.empty(0)]
+    for members, part in _in_parts(block, weights):
+        has_gaps = fill is not None and block.has_gaps
+        rows.append(members)
+        keys.append(_row_keys(np.where(np.isnan(part), fill, part) if has_gaps else part, axis))
+    firsts = _first_places(all_keys := np.concatenate(keys))
+    return [(len(block), np.concatenate(rows)[firsts], all_keys[firsts])]
+
+
+def _first_places(keys: np.ndarray) -> np.ndarray:
+    return np.sort(np.unique(keys, return_index=True)[1])

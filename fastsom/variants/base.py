@@ -1,27 +1,32 @@
-"""What the variants share: the map's parameters, its lookups, and a fit that trains a `SOM`."""
+"""What the variants share: the map's parameters, its lookups, and the frame of a fit."""
 
 import copy
 import inspect
 from abc import ABCMeta, abstractmethod
-from typing import Any, ClassVar, Self, cast
+from dataclasses import replace
+from functools import partial
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.callback import CallbackSupportMixin, with_callbacks
 
 from fastsom.base import FittedMap, State, input_state
+from fastsom.compat import CallbackSupportMixin
+from fastsom.data import Source, load_source
+from fastsom.data.checks import NO_USABLE_ROW
+from fastsom.data.source import Entry
 from fastsom.grid import Grid
-from fastsom.large import loaded, open_rows, open_weights
-from fastsom.parallel import Workers
-from fastsom.rows import Metric, Rows
+from fastsom.parallel import Workers, serial_blas
+from fastsom.search import Searcher
 from fastsom.som import SOM
-from fastsom.validation import check_grid
-from fastsom.variants.relay import Relay
+from fastsom.training.loop import summarize
+from fastsom.training.monitor import Monitor, Watch
+from fastsom.training.plan import auto_grid
+from fastsom.training.settings import Settings, is_auto
 
 GridLike = str | tuple[int, int] | Grid
 
 _MAP_PARAMS = inspect.signature(SOM).parameters
-_MAP_STATE = ("codebook_", "grid_", "history_", "n_epochs_", *FittedMap._saved_private)
 
 # With few rows for each node, a sharp map gives single outliers nodes of their own.
 _FEW_ROWS_PER_NODE = (3.5, 4.5)
@@ -29,14 +34,15 @@ _SIGMA_FOR_FEW_ROWS = 1.0
 
 
 class Variant(CallbackSupportMixin, FittedMap, metaclass=ABCMeta):
-    """An estimator that has `SOM` do its training.
+    """An estimator that trains a map as `SOM` does, and makes more of it.
 
     A subclass's ``__init__`` ends in ``**params``. In its signature, which is what scikit-learn
     and `help` read, the keywords of `SOM` take that place.
     """
 
     _parameter_constraints: ClassVar[dict[str, list]] = SOM._parameter_constraints
-    _trains_in_blocks: ClassVar[bool] = False
+    _open_source: ClassVar[Any] = staticmethod(load_source)
+    _has_rounds: ClassVar[bool] = False
 
     def __init_subclass__(cls, **kwargs: Any) -> None:
         super().__init_subclass__(**kwargs)
@@ -59,7 +65,6 @@ class Variant(CallbackSupportMixin, FittedMap, metaclass=ABCMeta):
         for name, value in SOM(grid, **params).get_params(deep=False).items():
             setattr(self, name, value)
 
-    @with_callbacks
     def fit(self, X: ArrayLike, y: Any = None, sample_weight: ArrayLike | None = None) -> Self:
         """Train the map. If this fails or is interrupted, the estimator stays as it was.
 
@@ -76,22 +81,11 @@ class Variant(CallbackSupportMixin, FittedMap, metaclass=ABCMeta):
         -------
         self
         """
-        self._validate_params()
-        draft, workers = copy.copy(self), Workers(self.n_jobs)
-        data = X if self._trains_in_blocks else loaded(X)
-        rows = open_rows(draft, data, Metric("euclidean"), workers, reset=True)
-        weights = open_weights(sample_weight, rows)
-        if weights is None and not rows.is_held:  # they are as lazy as the rows
-            weights = cast(np.ndarray, sample_weight)
-        inputs = input_state(draft)
-
-        relay = Relay(self, inputs, X=X, y=y, metadata={"sample_weight": sample_weight})
-        state = draft._learn(rows, y, weights, relay)
-        relay.finish(state)
-        return self._adopt(inputs | state)
+        with Monitor.of(self, X, y, sample_weight, has_rounds=self._has_rounds) as monitor:
+            return self._adopt(monitor.finish(self._learn(X, y, sample_weight, monitor)))
 
     def winners(self, X: ArrayLike) -> np.ndarray:
-        """Return each row's nearest node, as `SOM.predict` does.
+        """Return each row's best matching unit (BMU), as `SOM.predict` does.
 
         Parameters
         ----------
@@ -104,47 +98,59 @@ class Variant(CallbackSupportMixin, FittedMap, metaclass=ABCMeta):
         """
         return super().predict(X)
 
-    @abstractmethod
-    def _learn(self, rows: Rows, y: Any, weights: np.ndarray | None, relay: Relay) -> State:
-        """Train on checked rows, and return the fitted attributes."""
+    def _learn(self, X: Any, y: Any, sample_weight: Any, watch: Watch) -> State:
+        """Return the fitted attributes, and leave the estimator as it is."""
+        self._validate_params()
+        draft, settings = copy.copy(self), Settings.of(self)
+        source = self._open_source(draft, X, sample_weight, Workers(self.n_jobs), reset=True)
+        if source.n_active == 0:
+            raise ValueError(NO_USABLE_ROW)
+        inputs = input_state(draft)
 
-    def _som(self) -> SOM:
-        """Return an unfitted map with this estimator's parameters."""
-        return SOM(**{name: getattr(self, name) for name in _MAP_PARAMS})
+        def watch_with_inputs(describe: Any, run: Any) -> object:
+            return watch(lambda run: describe(run) | inputs, run)
+
+        return draft._train(source, y, settings, watch_with_inputs) | inputs
+
+    @abstractmethod
+    def _train(self, source: Any, y: Any, settings: Settings, watch: Watch) -> State:
+        """Train on checked rows, and return the fitted attributes but for the `input_state`."""
 
     def _look_up(self, X: ArrayLike, table: np.ndarray) -> np.ndarray:
         """Return the entry of each row's winner, or the extra last one for a row without any."""
-        rows = self._rows(X)
-        codebook = self._codebook_for(rows)
-        return rows.per_row(
-            lambda rows: table[rows.winners(codebook)], table.shape[1:], table.dtype
-        )
+        self._check_answers()
+        task = partial(_entries, self._codebook(), table)
+        return self._source(X).map(task, Entry(table.dtype, table.shape[1:]))
+
+    def _check_state(self) -> None:
+        super()._check_state()
+        if self.__sklearn_is_fitted__():
+            self._check_answers()
+
+    def _check_answers(self) -> None:
+        """Raise ValueError unless what the variant has added to the map agrees with it."""
 
     def _check_per_node(self, name: str, *shape: int) -> None:
-        if self.__sklearn_is_fitted__() and vars(self)[name].shape != (len(self.grid_), *shape):
+        if np.shape(vars(self)[name]) != (len(self.grid_), *shape):
             raise ValueError(f"{name} must have shape {(len(self.grid_), *shape)}.")
 
 
-def state_of(som: SOM) -> State:
-    """Return the attributes of a fitted map that its lookups need."""
-    return {name: getattr(som, name) for name in _MAP_STATE}
+def _entries(codebook: np.ndarray, table: np.ndarray, searcher: Searcher) -> np.ndarray:
+    return table[searcher.bmus(codebook)]
 
 
-def has_auto_sigma(som: SOM) -> bool:
+def has_auto_sigma(settings: Settings) -> bool:
     """Return whether a variant may choose sigma. Its choices are made for the gaussian."""
-    return isinstance(som.sigma, str) and som.neighborhood == "gaussian"
+    return is_auto(settings.sigma) and settings.neighborhood.kind == "gaussian"
 
 
-def start_of(som: SOM, X: Any, weights: np.ndarray | None) -> SOM:
-    """Return the map that training would begin with."""
-    return copy.copy(som).set_params(n_epochs=0, verbose=False).fit(X, sample_weight=weights)
-
-
-def end_sigma_at(last: float, som: SOM, X: Any, weights: Any, n_rows: float) -> None:
+def ending_at(last: float, settings: Settings, source: Source) -> Settings:
     """Let an automatic sigma fall from half the side to `last`, or stay wider if rows are few."""
-    if has_auto_sigma(som):
-        is_auto = isinstance(som.grid, str)
-        grid = start_of(som, X, weights).grid_ if is_auto else check_grid(som.grid)
-        rows_per_node, wide = n_rows / len(grid), max(last, _SIGMA_FOR_FEW_ROWS)
-        last = float(np.interp(rows_per_node, _FEW_ROWS_PER_NODE, (wide, last)))
-        som.set_params(grid=grid, sigma=(max(grid._topology.side / 2, last), last))
+    if not has_auto_sigma(settings):
+        return settings
+    if (grid := settings.grid) is None:
+        with serial_blas():
+            grid = auto_grid(summarize(source, settings))
+    rows_per_node, wide = source.n_samples / len(grid), max(last, _SIGMA_FOR_FEW_ROWS)
+    last = float(np.interp(rows_per_node, _FEW_ROWS_PER_NODE, (wide, last)))
+    return replace(settings, grid=grid, sigma=(max(grid._topology.side / 2, last), last))

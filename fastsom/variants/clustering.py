@@ -1,24 +1,25 @@
 """Clusters of rows, by way of clusters of nodes."""
 
+from dataclasses import replace
+from functools import partial
 from numbers import Integral
 from typing import Any, ClassVar
 
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import ClusterMixin, clone
-from sklearn.utils._param_validation import HasMethods, Interval, StrOptions
 from sklearn.utils.validation import check_is_fitted
 
-from fastsom.base import State
-from fastsom.fitting import stream_of
-from fastsom.large.rows import LazyLabels
-from fastsom.rows import Rows
-from fastsom.som import SOM
-from fastsom.validation import check_grid
-from fastsom.variants.base import GridLike, Variant, end_sigma_at, state_of
+from fastsom.base import State, labels_state, run_state
+from fastsom.compat import HasMethods, Interval, StrOptions
+from fastsom.data import Source, open_source
+from fastsom.training.loop import train
+from fastsom.training.monitor import Watch
+from fastsom.training.run import Run
+from fastsom.training.settings import Settings, is_auto
+from fastsom.variants.base import GridLike, Variant, ending_at
 from fastsom.variants.groups import group_nodes
 from fastsom.variants.linkage import check_linkage_size
-from fastsom.variants.relay import Relay
 
 _LAST_SIGMA = 0.2  # a sharp map keeps small clusters apart
 _EPOCHS = 30
@@ -73,7 +74,7 @@ class SOMClustering(ClusterMixin, Variant):
         "clusterer": [HasMethods(["fit_predict", "get_params"]), None],
         "along_grid": ["boolean"],
     }
-    _trains_in_blocks = True
+    _open_source = staticmethod(open_source)
     node_labels_: np.ndarray
 
     def __init__(
@@ -105,42 +106,39 @@ class SOMClustering(ClusterMixin, Variant):
         check_is_fitted(self)
         return self._look_up(X, np.append(self.node_labels_, -1))
 
-    def _learn(self, rows: Rows, y: Any, weights: np.ndarray | None, relay: Relay) -> State:
-        som, X, n_rows = self._som(), rows.values, rows.n_samples(weights)
-        count = None if isinstance(self.n_clusters, str) else int(self.n_clusters)
-        clusterer = self._checked_clusterer(count)
-        end_sigma_at(_LAST_SIGMA, som, X, weights, n_rows)
-        if not isinstance(som.grid, str):
-            self._fit_to_grid(som, len(check_grid(som.grid)), n_rows, count)
+    def _train(self, source: Source, y: Any, settings: Settings, watch: Watch) -> State:
+        count = None if is_auto(self.n_clusters) else int(self.n_clusters)
+        clusterer, n_rows = self._checked_clusterer(count), source.n_samples
+        settings = self._fit_to_grid(ending_at(_LAST_SIGMA, settings, source), n_rows, count)
 
-        def describe(som: SOM) -> State:
-            if hasattr(som, "labels_"):
-                winners, hits = som.labels_, stream_of(som).hits
-            else:  # a callback asks
-                winners, hits = som.predict(X), som._hits(X, weights)
-            hits = hits * (n_rows / rows.total_weight(weights))  # as rows, if weights are shares
-            groups = group_nodes(som, hits, count, clusterer, self.along_grid)
+        def describe(run: Run) -> State:
+            winners, hits = run.labels_and_hits()
+            hits = hits * (n_rows / source.total_weight)  # as rows, if the weights are shares
+            groups = group_nodes(run, hits, count, clusterer, self.along_grid)
             look_up = np.append(groups, -1).take
             if isinstance(winners, np.ndarray):
                 labels = look_up(winners)
             else:
                 labels = winners.map_blocks(look_up, dtype=groups.dtype)
             found = {"node_labels_": groups, "n_clusters_": int(groups.max()) + 1}
-            return state_of(som) | found | LazyLabels.state(labels)
+            return run_state(run) | found | labels_state(labels)
 
-        return relay.fit(som, X, weights, describe)
+        return describe(train(source, settings, partial(watch, describe)))
 
-    def _fit_to_grid(self, som: SOM, n_nodes: int, n_rows: float, count: int | None) -> None:
-        """Refuse what this many nodes cannot give, and settle the number of epochs."""
-        if count is not None and count > n_nodes:
+    def _fit_to_grid(self, settings: Settings, n_rows: float, count: int | None) -> Settings:
+        """Refuse what the grid cannot give, and settle the number of epochs."""
+        if settings.grid is None:
+            return settings
+        if count is not None and count > (n_nodes := len(settings.grid)):
             raise ValueError(
                 f"n_clusters={count} is more than the map's {n_nodes} nodes. Use a larger grid."
             )
         if self.clusterer is None:
-            check_linkage_size(int(min(n_nodes, n_rows)))
-        if som.algorithm == "cmeans" and isinstance(som.n_epochs, str):
-            enough = round(_ROWS_SEEN_PER_NODE * n_nodes / n_rows)
-            som.set_params(n_epochs=min(max(enough, _FEWEST_EPOCHS), _EPOCHS))
+            check_linkage_size(int(min(len(settings.grid), n_rows)))
+        if settings.algorithm != "cmeans" or not is_auto(settings.n_epochs):
+            return settings
+        enough = round(_ROWS_SEEN_PER_NODE * len(settings.grid) / n_rows)
+        return replace(settings, n_epochs=min(max(enough, _FEWEST_EPOCHS), _EPOCHS))
 
     def _checked_clusterer(self, count: int | None) -> Any:
         if self.clusterer is None:
@@ -158,6 +156,5 @@ class SOMClustering(ClusterMixin, Variant):
             clusterer.set_params(random_state=vars(self)["random_state"])
         return clusterer
 
-    def _check_state(self) -> None:
-        super()._check_state()
+    def _check_answers(self) -> None:
         self._check_per_node("node_labels_")

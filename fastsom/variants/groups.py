@@ -8,31 +8,32 @@ from scipy.sparse.csgraph import dijkstra
 from sklearn.base import clone
 from sklearn.utils.validation import has_fit_parameter
 
-from fastsom.parallel import Workers
-from fastsom.rows import Rows, make_rows
-from fastsom.som import SOM
+from fastsom.grid import Grid
+from fastsom.search import Searcher, make_searcher
+from fastsom.training.run import Run
 from fastsom.variants.linkage import link
 
 
 def group_nodes(
-    som: SOM, hits: np.ndarray, count: int | None, clusterer: Any, along_grid: bool
+    run: Run, hits: np.ndarray, count: int | None, clusterer: Any, along_grid: bool
 ) -> np.ndarray:
     """Return each node's cluster, numbered by falling hits, or -1 for noise.
 
     A `count` of None is automatic, and a `clusterer` of None is average linkage.
     """
-    is_busy, metric, workers = hits > 0, som._fitted_metric, Workers(som.n_jobs)
-    busy, nodes = som.codebook_[is_busy], make_rows(som.codebook_, metric, workers)
-    hosts = nodes.winners(busy).copy()  # for each node, the one in `busy` that stands for it
+    is_busy, metric, workers = hits > 0, run.codebook.metric, run.source.workers
+    codebook = run.codebook.export()
+    busy, nodes = codebook[is_busy], make_searcher(metric, codebook, workers)
+    hosts = nodes.bmus(busy)  # for each node, the one in `busy` that stands for it
     hosts[is_busy], links = np.arange(len(busy)), None
     if along_grid:
-        links = _host_along_grid(som, nodes, is_busy, hosts)
+        links = _host_along_grid(run.plan.grid, codebook, nodes, is_busy, hosts)
 
     count = count and min(count, len(busy))
     if len(busy) == 1:
         groups = np.zeros(1, np.intp)
     elif clusterer is None:
-        distances = make_rows(busy, metric, workers).all_distances(busy)
+        distances = make_searcher(metric, busy, workers).all_distances(busy)
         groups = link(distances, hits[is_busy], count, links)
     else:
         settings = {"n_clusters": count, "connectivity": links}
@@ -44,12 +45,12 @@ def group_nodes(
 
 
 def _host_along_grid(
-    som: SOM, nodes: Rows, is_busy: np.ndarray, hosts: np.ndarray
+    grid: Grid, codebook: np.ndarray, nodes: Searcher, is_busy: np.ndarray, hosts: np.ndarray
 ) -> sparse.csr_array:
     """Move each empty node to the host nearest along the grid. Return which hosts then touch."""
-    around = np.ascontiguousarray(som.grid_._topology.surroundings[0][:-1])
+    around = np.ascontiguousarray(grid._topology.surroundings[0][:-1])
     heads, slots = np.nonzero(around >= 0)
-    lengths = nodes.distances(som.codebook_, around)[heads, slots] + np.finfo(float).tiny
+    lengths = nodes.distances(codebook, around)[heads, slots] + np.finfo(float).tiny
     tails = around[heads, slots]
     paths = sparse.csr_array((lengths, (heads.astype(np.int32), tails)))
     starts = np.flatnonzero(is_busy)

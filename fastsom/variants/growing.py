@@ -1,25 +1,29 @@
 """A map that finds its own size and outline."""
 
 import math
+from dataclasses import replace
+from functools import partial
 from numbers import Integral, Real
 from typing import Any, ClassVar
 
 import numpy as np
-from sklearn.utils._param_validation import Interval, StrOptions
 
-from fastsom.base import FitPredictMixin, State
+from fastsom.base import FitPredictMixin, State, run_state
+from fastsom.compat import Interval, StrOptions
+from fastsom.data import Source
 from fastsom.grid import Grid
 from fastsom.limits import MAX_NODES, check_table_size
 from fastsom.parallel import serial_blas
-from fastsom.rows import Rows
-from fastsom.rows.base import count_wins
-from fastsom.som import SOM
+from fastsom.search import Searcher
+from fastsom.search.lookups import count_hits
+from fastsom.training.loop import train
+from fastsom.training.monitor import Watch
 from fastsom.training.plan import auto_grid
+from fastsom.training.run import Run
+from fastsom.training.settings import Settings, is_auto
 from fastsom.training.summary import Summary
-from fastsom.validation import check_grid
-from fastsom.variants.base import Variant, has_auto_sigma, state_of
+from fastsom.variants.base import Variant, has_auto_sigma
 from fastsom.variants.growth import grow
-from fastsom.variants.relay import Relay
 
 _ROUND_EPOCHS = 3
 _ROUND_SIGMAS = (1.0, 0.4)
@@ -66,6 +70,7 @@ class GrowingSOM(FitPredictMixin, Variant):
         "error_threshold": [Interval(Real, 0, None, closed="left")],
         "growth": [Interval(Real, 0, 1, closed="both")],
     }
+    _has_rounds = True
     labels_: np.ndarray
 
     def __init__(
@@ -82,44 +87,51 @@ class GrowingSOM(FitPredictMixin, Variant):
         self.error_threshold = error_threshold
         self.growth = growth
 
-    def _learn(self, rows: Rows, y: Any, weights: np.ndarray | None, relay: Relay) -> State:
-        som, past = self._som(), dict[str, np.ndarray]()
-        most = self._checked_limit(check_grid(som.grid), rows, weights)
-        if has_auto_sigma(som):
-            som.set_params(sigma=_ROUND_SIGMAS)
-        if som.algorithm == "cmeans" and isinstance(som.n_epochs, str):
-            som.set_params(n_epochs=_ROUND_EPOCHS)
+    def _train(self, source: Source, y: Any, settings: Settings, watch: Watch) -> State:
+        most, past = self._checked_limit(settings.grid, source), dict[str, np.ndarray]()
+        if has_auto_sigma(settings):
+            settings = replace(settings, sigma=_ROUND_SIGMAS)
+        if settings.algorithm == "cmeans" and is_auto(settings.n_epochs):
+            settings = replace(settings, n_epochs=_ROUND_EPOCHS)
 
-        def describe(som: SOM) -> State:
-            latest = som.history_ | {"n_nodes": np.full(som.n_epochs_, len(som.grid_))}
+        def describe(run: Run) -> State:
+            latest = run.history | {"n_nodes": np.full(run.n_epochs, len(run.plan.grid))}
             history = {name: np.append(past.get(name, it[:0]), it) for name, it in latest.items()}
-            return state_of(som) | {"history_": history, "n_epochs_": len(history["shift"])}
+            return run_state(run) | {"history_": history, "n_epochs_": len(history["shift"])}
 
         while True:
-            state = relay.fit(som, rows.values, weights, describe) | {"labels_": som.labels_}
-            n_nodes, past = len(som.grid_), state["history_"]
-            if n_nodes >= most or som.n_epochs_ == 0 or relay.is_stopped:
+            run = train(source, settings, partial(watch, describe))
+            labels = run.labels_and_hits()[0]
+            state = describe(run) | {"labels_": labels}
+            codebook, past = state["codebook_"], state["history_"]
+            if len(codebook) >= most or run.n_epochs == 0 or run.is_stopped:
                 return state
-            distances = som._rows(rows.values).distances(som.codebook_, som.labels_[:, None])
-            counted = (som.labels_ >= 0) * (1.0 if weights is None else weights)
-            errors = count_wins(som.labels_, counted * distances.ravel(), n_nodes)
-            if errors.sum() <= self.error_threshold * counted.sum():
+            errors = run.source.reduce(partial(_node_errors, codebook), np.add, labels)
+            if errors.sum() <= self.error_threshold * run.source.total_weight:
                 return state
-            count = min(max(math.ceil(self.growth * n_nodes), 1), most - n_nodes)
-            grid, codebook = grow(som.grid_, som.codebook_, errors, count)
-            som = SOM(**som.get_params(deep=False) | {"grid": grid, "init": codebook})
+            count = min(max(math.ceil(self.growth * len(codebook)), 1), most - len(codebook))
+            grid, codebook = grow(run.plan.grid, codebook, errors, count)
+            settings = replace(settings, grid=grid, init=codebook)
 
-    def _checked_limit(self, grid: Grid, rows: Rows, weights: np.ndarray | None) -> int:
+    def _checked_limit(self, grid: Any, source: Source) -> int:
         """Return the most nodes that the map may grow to."""
         if grid.shape is None or grid.wrap is not None:
             raise ValueError(f"{grid} has no border to grow at. Use a lattice that does not wrap.")
         if isinstance(self.max_nodes, str):
             with serial_blas():
-                return len(auto_grid(Summary(rows, weights)))
+                return len(auto_grid(Summary(source)))
         if self.max_nodes < len(grid):
             raise ValueError(
                 f"max_nodes={self.max_nodes} is less than the {len(grid)} nodes of the start. "
                 "Raise it, or use a smaller grid."
             )
-        check_table_size("codebook", self.max_nodes, rows.n_features, "Use a smaller max_nodes.")
+        check_table_size("codebook", self.max_nodes, source.n_features, "Use a smaller max_nodes.")
         return self.max_nodes
+
+
+def _node_errors(
+    codebook: np.ndarray, searcher: Searcher, weights: np.ndarray | None, labels: np.ndarray
+) -> np.ndarray:
+    """Return the weighted sum of the distances of each node's rows."""
+    distances = searcher.distances(codebook, labels[:, None]).ravel()
+    return count_hits(labels, distances if weights is None else weights * distances, len(codebook))

@@ -10,15 +10,17 @@ from numpy.typing import ArrayLike
 from scipy import sparse
 
 from fastsom.base import FitPredictMixin, State
-from fastsom.large import loaded
+from fastsom.data import MemorySource, loaded
+from fastsom.data.checks import check_rows, framed_like
 from fastsom.parallel import Workers
-from fastsom.rows import Metric, Rows, make_rows
-from fastsom.rows.layers import LAYERS, Layer, layers_of
-from fastsom.rows.unit import unit_rows
-from fastsom.validation import check_rows, framed_like
-from fastsom.variants.balance import Stack
+from fastsom.search import Metric, Searcher, search_rows
+from fastsom.search.layers import Layer, layer_metric, layers_of, scaled
+from fastsom.search.searcher import weighted_sum
+from fastsom.search.unit import unit_rows
+from fastsom.training.monitor import Watch
+from fastsom.training.settings import Settings
+from fastsom.variants.balance import Stack, stack_layers
 from fastsom.variants.base import GridLike, Variant
-from fastsom.variants.relay import Relay
 
 
 class LayeredSOM(FitPredictMixin, Variant):
@@ -107,14 +109,14 @@ class LayeredSOM(FitPredictMixin, Variant):
             out[:, columns] = np.where(np.isnan(given), filled, given)
         return framed_like(X, out)
 
-    def _learn(self, rows: Rows, y: Any, weights: np.ndarray | None, relay: Relay) -> State:
-        stack = Stack(rows, weights, self._checked_layers(rows.n_features), self.balance)
+    def _train(self, source: MemorySource, y: Any, settings: Settings, watch: Watch) -> State:
+        stack = stack_layers(source, self._checked_layers(source.n_features), self.balance)
+        metric = layer_metric(stack.layers)
 
-        def describe(state: State) -> State:
-            metric = Metric(LAYERS, state["_metric_params"])
-            layered = make_rows(rows.values, metric, rows.workers, rows.has_gaps)
-            labels, history = layered.winners(state["codebook_"]), dict(state["history_"])
-            ratio = stack.error_ratio(layered, state["codebook_"], labels)
+        def finish(state: State) -> State:
+            layered = search_rows(metric, source.values, source.workers, source.has_gaps)
+            labels, history = layered.bmus(state["codebook_"]), dict(state["history_"])
+            ratio = _error_ratio(stack, layered, state["codebook_"], labels)
             history["quantization_error"] = ratio * history["quantization_error"]
             return state | {
                 "labels_": labels,
@@ -123,7 +125,7 @@ class LayeredSOM(FitPredictMixin, Variant):
                 "layer_factors_": {name: layer.factor for name, layer in stack.layers.items()},
             }
 
-        return stack.train(stack.plain_map(self._som()), relay, describe)
+        return stack.train(stack.plain_settings(settings), watch, finish)
 
     def _checked_layers(self, n_features: int) -> dict[str, Layer]:
         given = {"all": range(n_features)} if self.layers is None else self.layers
@@ -134,12 +136,12 @@ class LayeredSOM(FitPredictMixin, Variant):
                 f"layers {list(given)}."
             )
         numbers = {name: at for at, name in enumerate(getattr(self, "feature_names_in_", ()))}
-        som, layers = self._som(), dict[str, Layer]()
+        own, layers = (vars(self)["metric"], vars(self)["metric_params"]), dict[str, Layer]()
         for name, columns in given.items():
             weight = weights.get(name, 1.0)
             if not isinstance(weight, Real) or not 0 < float(weight) < math.inf:
                 raise ValueError(f"The weight of layer {name!r} must be above 0, got {weight!r}.")
-            metric = (metrics[name], None) if name in metrics else (som.metric, som.metric_params)
+            metric = (metrics[name], None) if name in metrics else own
             if not isinstance(metric[0], str) and not callable(metric[0]):
                 raise ValueError(
                     f"The metric of layer {name!r} must be a name or a function, got {metric[0]!r}."
@@ -149,10 +151,24 @@ class LayeredSOM(FitPredictMixin, Variant):
         _check_cover(list(layers.values()), n_features)
         return layers
 
-    def _check_state(self) -> None:
-        super()._check_state()
-        if self.__sklearn_is_fitted__():
-            _check_cover(layers_of(self._fitted_metric), self.codebook_.shape[1])
+    def _check_answers(self) -> None:
+        _check_cover(layers_of(self._fitted_metric), self.codebook_.shape[1])
+
+
+def _error_ratio(stack: Stack, layered: Searcher, codebook: np.ndarray, bmus: np.ndarray) -> float:
+    """Return the quantization error of the `layered` rows over that which training saw.
+
+    On scaled columns, a distance is scaled up for missing columns and not for missing weight. That
+    changes no winner.
+    """
+    if not layered.has_gaps or stack.mixed is not None:
+        return 1.0
+    both = (layered, codebook), (stack.plain.searcher, scaled(codebook, stack.scales))
+    ours, seen = (
+        weighted_sum(np.nan_to_num(rows.distances(nodes, bmus[:, None])[:, 0]), stack.plain.weights)
+        for rows, nodes in both
+    )
+    return ours / seen if seen else 1.0
 
 
 def _column_numbers(name: str, columns: Any, numbers: dict[str, int], width: int) -> np.ndarray:

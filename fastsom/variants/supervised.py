@@ -1,29 +1,31 @@
 """Maps that predict a target."""
 
 from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
 from numbers import Real
 from typing import Any, ClassVar
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy import sparse
 from sklearn.base import ClassifierMixin, MultiOutputMixin, RegressorMixin
 from sklearn.metrics import r2_score
-from sklearn.utils._param_validation import Interval
 from sklearn.utils.validation import check_consistent_length, check_is_fitted
 
 from fastsom.base import State
+from fastsom.compat import Interval
+from fastsom.data import MemorySource
+from fastsom.data.checks import NO_USABLE_ROW, as_weights, check_codebook
 from fastsom.limits import check_table_size
-from fastsom.rows import Metric, Rows, SparseRows, make_rows
-from fastsom.rows.layers import Layer, layers_of
-from fastsom.rows.unit import prepare_nodes
-from fastsom.validation import as_weights, check_codebook, check_grid, check_weights
-from fastsom.variants.balance import Stack
-from fastsom.variants.base import GridLike, Variant, end_sigma_at
-from fastsom.variants.relay import Relay
-from fastsom.variants.targets import check_labels, check_outputs, number_labels
-
-_NODE_VOTE = 0.5  # of a row: enough to break a tie, and too little to overturn a majority
+from fastsom.search import EUCLIDEAN, Metric, search_rows
+from fastsom.search.csr import membership
+from fastsom.search.layers import Layer, layers_of
+from fastsom.search.unit import prepare_nodes
+from fastsom.training.monitor import Watch
+from fastsom.training.settings import Settings
+from fastsom.variants.balance import stack_layers
+from fastsom.variants.base import GridLike, Variant, ending_at
+from fastsom.variants.targets import Targets, check_labels, check_outputs
 
 
 class _Supervised(Variant):
@@ -42,77 +44,73 @@ class _Supervised(Variant):
         super().__init__(grid, **params)
         self.target_weight = target_weight
 
-    def _learn_targets(
+    def _train_on(
         self,
-        rows: Rows,
-        Y: np.ndarray,
-        weights: np.ndarray | None,
-        relay: Relay,
+        source: MemorySource,
+        targets: Targets,
+        settings: Settings,
+        watch: Watch,
         describe: Callable[[np.ndarray], State],
     ) -> State:
-        """Train on targets `Y` with NaN where unknown. `describe` gets a table of answers.
+        """Train on the features beside the targets, and `describe` the table of answers.
 
         The table has a row for each node, and a last one for rows without a winner.
         """
-        som = self._som()
-        metric = Metric.checked(som.metric, som.metric_params)
-        features = make_rows(rows.values, metric, rows.workers, rows.has_gaps)
-        usable = check_weights(weights, features)
-        weights = np.ones(len(Y)) if usable is None else usable
-        is_known = ~np.isnan(Y)
-        if not (weights @ is_known).all():
-            raise ValueError(
-                "y, or a column of it, is missing (NaN or None) in every row that counts. "
-                "Label some rows, or use SOM."
-            )
+        features = source.searched_by(settings.opener)
+        if features.n_active == 0:
+            raise ValueError(NO_USABLE_ROW)
+        weights = as_weights(features.weights, len(source))
+        guesses, winners = targets.mean(weights)[None], np.zeros(len(source), np.intp)
 
-        def train(layer: np.ndarray, counted: np.ndarray, relay: Relay | None) -> State:
-            def answer(state: State) -> State:
-                state, own = _split(state, metric, rows.n_features)
-                features.metric = Metric(state["_metric"], state["_metric_params"])
-                winners = features.winners(state["codebook_"])
-                table = _tally(winners, Y, weights, own)
-                return state | describe(table) if relay else {"guesses": table[winners]}
+        def answers(state: State) -> tuple[State, np.ndarray, np.ndarray]:
+            """Return the map of the features alone, the rows' winners in it, and the table."""
+            state, own = _split(state, settings.metric, source.n_features)
+            metric = Metric(state["_metric"], state["_metric_params"])
+            rows = search_rows(metric, source.values, source.workers, source.has_gaps)
+            winners = rows.bmus(state["codebook_"])
+            return state, winners, targets.tally(winners, weights, own)
 
-            return self._train(features, layer, counted, relay, answer)
+        def finish(state: State) -> State:
+            state, _, table = answers(state)
+            return state | describe(table)
 
-        layer = np.where(is_known, Y, weights @ np.nan_to_num(Y) / (weights @ is_known))
-        if not is_known[weights > 0].all():
+        X = features.searcher.take(slice(None))
+        train = partial(self._train_layers, features, settings)
+        if not targets.is_known[weights > 0].all():
             # Guessed targets let unlabelled rows share nodes with the labelled rows that they
             # resemble, which is more accurate than leaving the gaps.
-            guesses = train(layer, weights * is_known.any(axis=1), None)["guesses"]
-            layer = np.where(is_known, Y, guesses)
-        return train(layer, weights, relay)
+            both, counted = targets.beside(X, guesses, winners), weights * targets.is_known.any(1)
+            if source.has_gaps:  # the labelled rows may all lack a feature
+                both[:, np.flatnonzero(counted @ ~np.isnan(X) == 0)] = 0
+            _, winners, guesses = answers(train(both, counted, lambda *_: False, dict))
+            del both
+        return train(targets.beside(X, guesses, winners), weights, watch, finish)
 
-    def _train(
+    def _train_layers(
         self,
-        features: Rows,
-        Y: np.ndarray,
+        features: MemorySource,
+        settings: Settings,
+        both: Any,
         weights: np.ndarray,
-        relay: Relay | None,
-        describe: Callable[[State], State],
+        watch: Watch,
+        finish: Callable[[State], State],
     ) -> State:
-        """Train one map on the features beside complete targets. One that guesses has no relay."""
-        som, width, metric = self._som(), features.n_features, features.metric
-        X, Y = features.take(slice(None)), Y.astype(features.dtype)
-        both = sparse.hstack([X, Y], format="csr") if sparse.issparse(X) else np.hstack([X, Y])
-        rows = make_rows(both, Metric("euclidean"), features.workers, features.has_gaps)
-        if rows.has_gaps and relay is None:  # the labelled rows may all lack a feature
-            both[:, weights @ ~np.isnan(both) == 0] = 0
-        if not isinstance(som.init, str) and not isinstance(som.grid, str):
-            start = check_codebook(som.init, check_grid(som.grid), "init", width)
-            start = prepare_nodes(start, metric)
-            middle = np.average(Y, axis=0, weights=weights)
-            som.set_params(init=np.hstack([start, np.tile(middle, (len(start), 1))]))
-        columns = np.arange(rows.n_features)
+        """Train one map on `both`: the features beside complete targets. It is overwritten."""
+        width, metric, columns = features.n_features, settings.metric, np.arange(both.shape[1])
+        source = MemorySource(both, weights, features.workers, has_nan=features.has_gaps)
+        if not isinstance(settings.init, str) and settings.grid is not None:
+            start = prepare_nodes(
+                check_codebook(settings.init, settings.grid, "init", width), metric
+            )
+            middle = (weights.astype(both.dtype) @ both)[width:] / weights.sum()
+            settings = replace(settings, init=np.hstack([start, np.tile(middle, (len(start), 1))]))
         layers = {
-            "X": Layer(columns[:width], rows.metric if metric.is_unit else metric, 1.0),
-            "y": Layer(columns[width:], rows.metric, float(self.target_weight)),
+            "X": Layer(columns[:width], EUCLIDEAN if metric.is_unit else metric, 1.0),
+            "y": Layer(columns[width:], EUCLIDEAN, float(self.target_weight)),
         }
-        stack = Stack(rows, weights, layers, balance=True)
-        plain, n_rows = stack.plain_map(som), rows.n_samples(weights)
-        end_sigma_at(self._last_sigma, plain, stack.scaled, weights, n_rows)
-        return stack.train(som, relay, describe)
+        stack = stack_layers(source, layers, balance=True, overwrite=True)
+        settings = ending_at(self._last_sigma, stack.plain_settings(settings), stack.plain)
+        return stack.train(settings, watch, finish)
 
     def _answers(self, name: str) -> np.ndarray:
         """Return a per-node attribute, and then the answer for a row without a winner."""
@@ -133,16 +131,6 @@ def _split(state: State, metric: Metric, width: int) -> tuple[State, np.ndarray]
         "_metric_params": dict(metric.params),
     }
     return state | own, nodes[:, width:].astype(np.float64)
-
-
-def _tally(winners: np.ndarray, Y: np.ndarray, weights: np.ndarray, own: np.ndarray) -> np.ndarray:
-    """Return each node's mean of its rows' targets and its `own`, then the mean of all rows."""
-    members = SparseRows.membership(winners, weights, len(own)).T
-    sums, masses = members @ np.nan_to_num(Y), members @ ~np.isnan(Y)
-    vote = _NODE_VOTE * min(1.0, weights[weights > 0].min())
-    counted = Y[weights > 0]
-    own = own.clip(np.nanmin(counted, axis=0), np.nanmax(counted, axis=0))  # a start may overshoot
-    return np.vstack([(sums + vote * own) / (masses + vote), sums.sum(axis=0) / masses.sum(axis=0)])
 
 
 class SOMClassifier(ClassifierMixin, _Supervised):
@@ -237,18 +225,17 @@ class SOMClassifier(ClassifierMixin, _Supervised):
         float
         """
         predicted = np.asarray(self.predict(X))
-        labels, is_known = check_labels(y, self.unlabeled)
-        check_consistent_length(predicted, is_known)
-        weights = as_weights(sample_weight, len(predicted))[is_known]
-        return float(np.average(predicted[is_known] == labels, weights=weights))
+        classes, codes = check_labels(y, self.unlabeled)
+        check_consistent_length(predicted, codes)
+        weights, is_known = as_weights(sample_weight, len(predicted)), codes >= 0
+        is_right = predicted[is_known] == classes[codes[is_known]]
+        return float(np.average(is_right, weights=weights[is_known]))
 
-    def _learn(self, rows: Rows, y: Any, weights: np.ndarray | None, relay: Relay) -> State:
-        labels, is_known = check_labels(y, self.unlabeled)
-        check_consistent_length(rows.values, is_known)
-        classes, numbers = number_labels(labels)
-        check_table_size("table of classes", len(rows), len(classes), "Use fewer classes.")
-        Y = np.full((len(rows), len(classes)), np.nan)
-        Y[is_known] = numbers[:, None] == np.arange(len(classes))
+    def _train(self, source: MemorySource, y: Any, settings: Settings, watch: Watch) -> State:
+        classes, codes = check_labels(y, self.unlabeled)
+        check_consistent_length(source.values, codes)
+        check_table_size("table of classes", len(source), len(classes), "Use fewer classes.")
+        targets = Targets(membership(codes, None, len(classes)), codes[:, None] >= 0)
 
         def describe(table: np.ndarray) -> State:
             shares = table + np.finfo(float).tiny
@@ -259,10 +246,9 @@ class SOMClassifier(ClassifierMixin, _Supervised):
             }
             return nodes | {"classes_": classes, "_overall": shares[-1]}
 
-        return self._learn_targets(rows, Y, weights, relay, describe)
+        return self._train_on(source, targets, settings, watch, describe)
 
-    def _check_state(self) -> None:
-        super()._check_state()
+    def _check_answers(self) -> None:
         self._check_per_node("node_proba_", len(getattr(self, "classes_", ())))
 
 
@@ -338,10 +324,10 @@ class SOMRegressor(MultiOutputMixin, RegressorMixin, _Supervised):
             raise ValueError("y is missing (NaN or None) in every row, so nothing can be scored.")
         return float(np.mean(scores))
 
-    def _learn(self, rows: Rows, y: Any, weights: np.ndarray | None, relay: Relay) -> State:
-        outputs = check_outputs(y)
-        check_consistent_length(rows.values, outputs)
-        Y = np.ma.masked_invalid(outputs.reshape(len(rows), -1))
+    def _train(self, source: MemorySource, y: Any, settings: Settings, watch: Watch) -> State:
+        outputs, weights = check_outputs(y), source.weights
+        check_consistent_length(source.values, outputs)
+        Y = np.ma.masked_invalid(outputs.reshape(len(source), -1))
         centres = np.ma.filled(np.ma.average(Y, axis=0, weights=weights), 0)
         variances = np.ma.average((Y - centres) ** 2, axis=0, weights=weights)
         spreads = np.sqrt(np.ma.filled(variances, 0))
@@ -351,8 +337,8 @@ class SOMRegressor(MultiOutputMixin, RegressorMixin, _Supervised):
             table = (centres + spreads * table).reshape(-1, *outputs.shape[1:])
             return {"node_targets_": table[:-1], "_overall": np.array(table[-1])}
 
-        return self._learn_targets(rows, (Y.data - centres) / spreads, weights, relay, describe)
+        targets = Targets(((Y - centres) / spreads).filled(0), ~np.ma.getmaskarray(Y))
+        return self._train_on(source, targets, settings, watch, describe)
 
-    def _check_state(self) -> None:
-        super()._check_state()
+    def _check_answers(self) -> None:
         self._check_per_node("node_targets_", *np.shape(getattr(self, "_overall", 0)))

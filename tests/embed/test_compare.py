@@ -1,5 +1,7 @@
 """The comparison, its pictures and its page."""
 
+from functools import partialmethod
+
 import numpy as np
 import pytest
 from matplotlib import pyplot as plt
@@ -10,7 +12,7 @@ from sklearn.decomposition import PCA
 
 from fastsom import SOM, Grid, SOMClassifier, metrics
 from fastsom.embed import TSNE, Isomap, compare
-from fastsom.neighbors import Space
+from fastsom.search.neighbors import DenseSpace, SparseSpace
 from tests.embed.cases import sheet
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*groups of rows:UserWarning")
@@ -37,13 +39,14 @@ def test_the_table_is_that_of_separate_runs(result):
 
 
 def test_the_data_is_searched_once(monkeypatch):
-    widths, search = [], Space.nearest
+    widths = []
 
-    def counted(space, queries, k):
+    def counted(space, queries, k, search):
         widths.append(queries.shape[1])
         return search(space, queries, k)
 
-    monkeypatch.setattr(Space, "nearest", counted)
+    for kind in DenseSpace, SparseSpace:
+        monkeypatch.setattr(kind, "nearest", partialmethod(counted, search=kind.nearest))
     compare(X)
     assert widths.count(3) == 1
 

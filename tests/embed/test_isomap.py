@@ -55,7 +55,7 @@ def test_many_parts_are_joined_by_the_shortest_links():
 
 @pytest.mark.parametrize("n_blank_columns", [0, 30])
 def test_only_well_filled_sparse_rows_are_made_dense(monkeypatch, n_blank_columns):
-    monkeypatch.setattr("fastsom.neighbors._DENSE_SHARE", 0.15)
+    monkeypatch.setattr("fastsom.search.neighbors._DENSE_SHARE", 0.15)
     X = sparse.csr_array(np.pad(sheet(60), ((0, 0), (0, n_blank_columns))))
     model = Isomap(n_neighbors=9, metric="cosine").fit(X)
     assert sparse.issparse(model._reference) == bool(n_blank_columns)

@@ -1,17 +1,11 @@
 """Locally linear embedding."""
 
-import signal
-import subprocess
-import sys
-import threading
-
 import numpy as np
 import pytest
-from numpy.testing import assert_allclose, assert_array_equal
+from numpy.testing import assert_allclose
 from sklearn import manifold
 
-from fastsom.embed import LocallyLinearEmbedding, singular
-from tests.cases import normal
+from fastsom.embed import LocallyLinearEmbedding
 from tests.embed.cases import misfit, sheet
 
 
@@ -44,26 +38,3 @@ def test_closed_groups_get_a_warning_and_the_least_error(n_groups):
     assert model.reconstruction_error_ == pytest.approx((least**2).sum(), rel=1e-5, abs=1e-20)
     assert_allclose(model.embedding_.T @ model.embedding_, np.eye(3), atol=1e-9)
     assert_allclose(model.embedding_.sum(axis=0), 0, atol=1e-9)
-
-
-def test_a_process_of_its_own_gives_the_same_bits(monkeypatch):
-    model = LocallyLinearEmbedding(n_neighbors=10, random_state=0)
-    here = model.fit_transform(sheet(300))
-    monkeypatch.setattr(singular, "_QUICK_STEPS", 0)
-    monkeypatch.setattr(singular, "_solve", None)
-    assert_array_equal(model.fit_transform(sheet(300)), here)
-
-
-@pytest.mark.skipif(sys.platform == "win32", reason="it sends a POSIX signal")
-def test_ctrl_c_ends_a_long_factorisation(monkeypatch):
-    children, communicate = [], subprocess.Popen.communicate
-
-    def interrupted(child, *args, **options):
-        children.append(child)
-        threading.Timer(0.05, signal.pthread_kill, (threading.get_ident(), signal.SIGINT)).start()
-        return communicate(child, *args, **options)
-
-    monkeypatch.setattr(subprocess.Popen, "communicate", interrupted)
-    with pytest.raises(KeyboardInterrupt):
-        LocallyLinearEmbedding(n_neighbors=12).fit(normal(5000, 20))
-    assert children[0].wait(5) == -signal.SIGKILL

@@ -257,7 +257,7 @@ def test_other_metrics_hold_one_dense_block_at_a_time(metric, init, monkeypatch)
     X = documents(40_000, 300)[0]
     som = SOM((2, 2), metric=metric, init=init, n_epochs=1, random_state=0)
     expected = som.fit(X).codebook_
-    monkeypatch.setattr("fastsom.rows.blocks._BLOCK_VALUES", 2**17)
+    monkeypatch.setattr("fastsom.search.densified._BLOCK_VALUES", 2**17)
     assert peak_memory(lambda: som.fit(X).transform(X)) < 8 * 40_000 * 300 / 2
     assert_close(som.codebook_, expected)
 
@@ -271,7 +271,7 @@ def test_thin_rows_under_correlation_give_the_map_of_dense_data(algorithm):
 @pytest.mark.parametrize("algorithm", ALGORITHMS)
 @pytest.mark.parametrize("metric", ["manhattan", "correlation", "braycurtis"])
 def test_many_blocks_give_the_map_of_dense_data(metric, algorithm, monkeypatch):
-    monkeypatch.setattr("fastsom.rows.blocks._BLOCK_VALUES", 80)
+    monkeypatch.setattr("fastsom.search.densified._BLOCK_VALUES", 80)
     weights = np.arange(70) % 3 * (np.arange(70) > 20)
     assert_map_of_dense(holey(70, 11), weights=weights, algorithm=algorithm, metric=metric)
 

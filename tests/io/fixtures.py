@@ -56,8 +56,12 @@ def cases(data):
         "regressor": (fastsom.SOMRegressor((4, 4), **SHORT), rows[:, :4], rows[:, 4:]),
         "layered": (fastsom.LayeredSOM((3, 4), **layers, **SHORT), mixed, None),
         "growing": (fastsom.GrowingSOM(max_nodes=11, **SHORT), rows, None),
-        "mds": (embed.MDS(n_landmarks=20, random_state=0), rows, None),
-        "isomap": (embed.Isomap(n_neighbors=25, n_landmarks=8, random_state=0), rows, None),
+        "mds": (embed.MDS(n_landmarks=20, normalized_stress=False, random_state=0), rows, None),
+        "isomap": (
+            embed.Isomap(n_neighbors=25, metric="euclidean", n_landmarks=8, random_state=0),
+            rows,
+            None,
+        ),
         "lle": (embed.LocallyLinearEmbedding(n_neighbors=22), rows, None),
         "tsne": (embed.TSNE(perplexity=8, metric="cosine", max_iter=300), counts, None),
     }

@@ -87,7 +87,7 @@ def test_other_formats_are_refused(path):
 @pytest.mark.parametrize(
     "edit",
     [
-        lambda manifest: manifest.update(version=2, content=None),
+        lambda manifest: manifest.update(version=99, content=None),
         lambda manifest: manifest["content"]["estimator"].update({"class": "fastsom:Future"}),
         lambda manifest: params(manifest).update(future=1),
         lambda manifest: state(manifest).update(future_={"tensor": 0}),

@@ -53,6 +53,13 @@ def test_a_checkpoint_goes_on_to_the_same_map(path, tmp_path):
     assert_allclose(som.codebook_, then[f"{path.stem}/codebook_"], rtol=1e-9, atol=1e-9)
 
 
+@pytest.mark.parametrize("path", CHECKPOINTS, ids=name_of)
+def test_a_checkpoint_refuses_other_rows(path, tmp_path):
+    som = fixtures.checkpointed(path.stem.removeprefix("checkpoint_"))
+    with pytest.raises(ValueError, match="other data"):
+        som.fit(known(path.parent)["rows"] + 1e-3, checkpoint=shutil.copy(path, tmp_path))
+
+
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.InconsistentVersionWarning")
 @pytest.mark.parametrize("folder", FOLDERS, ids=lambda folder: folder.name)
 def test_pickles_find_their_classes(folder):

@@ -12,13 +12,13 @@ from numpy.testing import assert_array_equal
 from scipy import sparse
 
 from fastsom import SOM, Grid, load
-from fastsom.large import files
-from fastsom.training.loop import Run
+from fastsom.data import files
+from fastsom.training.run import Run
 from tests.large.cases import blobs, holed, weights_for
 
 X = blobs(1500)
 WORDS = sparse.random_array((300, 1200), density=0.03, format="csr", rng=0)
-RUN_EPOCH = Run.run_epoch
+END_EPOCH = Run.end_epoch
 
 
 @pytest.fixture
@@ -31,14 +31,14 @@ def epochs(monkeypatch):
     """Return the list of epochs that ran. Appending None makes the second next one fail."""
     ran = []
 
-    def run_epoch(run):
+    def end_epoch(run, error):
         if ran[-3:-2] == [None]:
             ran.append("failed")
             raise KeyboardInterrupt
         ran.append(run.n_epochs)
-        RUN_EPOCH(run)
+        END_EPOCH(run, error)
 
-    monkeypatch.setattr(Run, "run_epoch", run_epoch)
+    monkeypatch.setattr(Run, "end_epoch", end_epoch)
     return ran
 
 
@@ -122,6 +122,9 @@ def test_a_fit_that_has_come_to_rest_runs_no_further(path, epochs):
     [
         (X[1:], {}, "other data"),
         (X * 1.001, {}, "other data"),
+        (np.c_[X[:, :-1], X[::-1, -1]], {}, "other data"),
+        (X[::-1], {}, "other data"),
+        (X[:, ::-1], {}, "other data"),
         (X.astype(np.float32), {}, "other data"),
         (X, {"n_epochs": 8}, "another n_epochs"),
         (X, {"grid": (6, 5)}, "another grid"),
@@ -149,6 +152,19 @@ def test_one_changed_value_outside_the_sample_is_noticed(path):
             som.fit(changed, checkpoint=path)
 
 
+def test_weights_are_known_row_by_row(path):
+    make().fit(X, sample_weight=weights_for(X), checkpoint=path)
+    with pytest.raises(ValueError, match="other data or weights"):
+        make().fit(X, sample_weight=weights_for(X)[::-1], checkpoint=path)
+
+
+def test_sparse_rows_are_known_as_their_dense_form(path):
+    expected = make().fit(WORDS, checkpoint=path).codebook_
+    assert_array_equal(make().fit(WORDS.toarray(), checkpoint=path).codebook_, expected)
+    with pytest.raises(ValueError, match="other data"):
+        make().fit(WORDS[:, ::-1], checkpoint=path)
+
+
 def test_the_same_rows_in_other_blocks_are_known_again(path):
     rows, som = np.random.default_rng(0).normal(size=(200_000, 3)), SOM((2, 2), n_epochs=1)
     rows[:, 2], rows[[5, 150_005], 0] = 48.137, (1e12, -1e12)
@@ -173,9 +189,9 @@ def test_other_files_and_bad_paths_are_refused_before_any_epoch(path, epochs):
 
 KILLED = """
 import os, signal, sys
-from tests.large.test_checkpoint import RUN_EPOCH, Run, X, make
+from tests.large.test_checkpoint import END_EPOCH, Run, X, make
 
-Run.run_epoch = lambda run: RUN_EPOCH(run) if run.n_epochs < 3 else signal.raise_signal(9)
+Run.end_epoch = lambda run, it: END_EPOCH(run, it) if run.n_epochs < 3 else signal.raise_signal(9)
 make().fit(X, checkpoint=sys.argv[1])
 """
 

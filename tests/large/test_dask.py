@@ -17,7 +17,7 @@ from scipy import sparse
 from sklearn.base import clone
 
 from fastsom import SOM, load, metrics
-from fastsom.training.loop import Run
+from fastsom.training.run import Run
 from tests.large.cases import assert_same_lookups, assert_same_map, blobs, holed, weights_for
 
 X = blobs()
@@ -105,16 +105,16 @@ def test_rows_stay_on_their_workers(on_cluster):
 
 
 def test_a_worker_killed_in_mid_fit(on_cluster, monkeypatch):
-    def run_epoch(run, run_epoch=Run.run_epoch):
-        if run.n_epochs == 2:
+    def end_epoch(run, error, end_epoch=Run.end_epoch):
+        if run.n_epochs == 1:
             held = on_cluster.has_what()
             victim = max(held, key=lambda address: len(held[address]))
             killed.append(victim)
             psutil.Process(on_cluster.run(os.getpid)[victim]).kill()
-        run_epoch(run)
+        end_epoch(run, error)
 
     expected, killed, large = fit(X, n_epochs=5), [], blocked(X, 300).persist()
-    monkeypatch.setattr(Run, "run_epoch", run_epoch)
+    monkeypatch.setattr(Run, "end_epoch", end_epoch)
     assert_same_map(fit(large, n_epochs=5), expected)
     assert killed[0] not in on_cluster.nthreads()
 
@@ -151,7 +151,8 @@ def test_the_bits_do_not_depend_on_the_scheduler(on_cluster):
 
 
 def test_each_task_takes_one_thread():
-    assert fit(X, n_jobs=4)._rows(blocked(X)).gather(lambda rows: rows.workers.count) == [1] * 4
+    source = fit(X, n_jobs=4)._source(blocked(X))
+    assert source.reduce(lambda block, _: [block.workers.count], list.__add__) == [1] * 4
 
 
 def test_results_for_each_row_are_lazy_and_keep_their_map():

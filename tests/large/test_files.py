@@ -12,7 +12,7 @@ import zarr
 from numpy.testing import assert_allclose, assert_array_equal
 
 from fastsom import SOM, load, metrics
-from fastsom.large import files, is_large
+from fastsom.data import files, is_large
 from fastsom.search.frame import Sketch
 from tests.large.cases import assert_same_lookups, assert_same_map, blobs, holed, weights_for
 
@@ -136,8 +136,11 @@ def test_shuffled_rules_learn_sorted_data_as_well_as_in_memory(store, algorithm)
 
 def test_a_shuffle_takes_each_row_once_and_mixes_the_whole_file(store):
     X = blobs(8000)
-    rows, active = fit(X)._rows(store(X)), np.flatnonzero(np.arange(8000) % 7).astype(np.int32)
-    first, second = rows.shuffled(active, 2, np.random.default_rng(0))
+    source, active = (
+        fit(X)._source(store(X), weights := np.arange(8000) % 7),
+        np.flatnonzero(weights),
+    )
+    first, second = source.shuffled(2, np.random.default_rng(0))
     assert_array_equal(np.sort(first), active)
     assert (first != second).mean() > 0.9
     assert all(np.ptp(part) > 6000 for part in np.array_split(first, 40))
@@ -219,15 +222,15 @@ def test_nothing_loads_the_whole(store, monkeypatch, kind, params):
 
 
 def test_the_next_block_is_read_while_this_one_is_in_use(store, monkeypatch):
-    X, checked, has_read_on = blobs(), files.FileRows._checked, threading.Event()
+    X, checked, has_read_on = blobs(), files.FileSource._checked, threading.Event()
 
     def spy(rows, part):
         if part.start > 0:
             has_read_on.set()
         return checked(rows, part)
 
-    monkeypatch.setattr(files.FileRows, "_checked", spy)
-    assert all(fit(X)._rows(store(X)).gather(lambda block: has_read_on.wait(10)))
+    monkeypatch.setattr(files.FileSource, "_checked", spy)
+    assert fit(X)._source(store(X)).reduce(lambda *block: has_read_on.wait(10), min)
 
 
 def test_importing_fastsom_imports_no_storage_library():

@@ -1,6 +1,6 @@
 import pytest
 
-from fastsom import neighbors
+from fastsom.search import neighbors
 
 
 @pytest.fixture(autouse=True, scope="module")

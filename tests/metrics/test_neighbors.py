@@ -6,14 +6,15 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from scipy.spatial.distance import cdist
 
-from fastsom.neighbors import check_metric, make_space
 from fastsom.parallel import Workers
+from fastsom.search import Metric
+from fastsom.search.neighbors import make_space
 from tests import naive
 from tests.cases import FLOATS, HARD, hard_data, normal
 
 
 def space_of(X, metric="euclidean", n_jobs=None):
-    return make_space(X, False, check_metric(metric, None), Workers(n_jobs))
+    return make_space(X, False, Metric.checked(metric, None, is_between_rows=True), Workers(n_jobs))
 
 
 def all_squared(space, queries):

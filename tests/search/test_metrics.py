@@ -25,7 +25,6 @@ from tests.cases import (
 )
 
 EXACT = "manhattan", "chebyshev", "tanimoto"
-BOOLEAN = "dice", "hamming", "jaccard", "rogerstanimoto", "russellrao", "sokalsneath", "yule"
 X, C = abs(normal(60, 5)), abs(normal(12, 5, seed=1))
 
 
@@ -185,30 +184,9 @@ def test_other_names_give_the_same_map(metric, same, algorithm):
 
 @pytest.mark.parametrize("name", ["cos", "Cosine", "se", "Mahalanobis", "jacc", "test_cosine", ""])
 def test_scipys_short_and_loose_spellings_are_refused(name):
-    """SciPy takes them, but they would miss the unit length, the fixed scale or the cut at 0.5."""
+    """SciPy takes them, but they would miss the unit length, the fixed scale or the yes/no rows."""
     with pytest.raises(ValueError, match="'metric' parameter must be one of"):
         SOM(metric=name).fit(X)
-
-
-@pytest.mark.parametrize("metric", BOOLEAN)
-def test_boolean_metrics_cut_at_a_half(metric):
-    rows, nodes = np.round(X * 4) / 8, np.round(C * 4) / 8
-    rows[:, :2] = nodes[:, :2] = [0.5, 0.49]
-    expected = cdist(rows >= 0.5, nodes >= 0.5, metric)
-    distances, found = line_of(nodes, metric=metric).kneighbors(rows, 12)
-    assert_array_equal(found, expected.argsort(kind="stable"))
-    assert_close(distances, np.sort(expected))
-
-
-@pytest.mark.parametrize("algorithm", ALGORITHMS)
-@pytest.mark.parametrize("metric", [*BOOLEAN, "braycurtis", "jensenshannon", "tanimoto"])
-def test_a_map_of_flags_with_empty_rows_is_finite(metric, algorithm):
-    flags = (X > 1) & (np.arange(60) % 9 > 0)[:, None]
-    som = SOM((3, 4), algorithm=algorithm, metric=metric, n_epochs=3, random_state=0).fit(flags)
-    assert np.isfinite(som.partial_fit(flags).partial_fit(flags).codebook_).all()
-    assert np.isfinite(som.transform(flags)).all()
-    assert not np.isnan([*som.u_matrix(), *som.history_["quantization_error"]]).any()
-    assert not np.isnan(som.score(flags, sample_weight=flags.any(axis=1)))
 
 
 def test_an_undefined_distance_is_zero_between_equals_and_else_infinite():

@@ -12,6 +12,7 @@ from sklearn.preprocessing import scale
 
 import fastsom
 from fastsom import SOM, Grid, SOMClustering
+from fastsom.data import is_large
 from fastsom.variants.linkage import silhouette
 
 X, Y = make_blobs([900, 500, 300, 60, 25], 6, random_state=3)
@@ -87,8 +88,10 @@ def test_along_the_grid_each_cluster_is_one_region(clusterer, n_rows):
 @pytest.mark.parametrize("weights", [None, np.arange(len(X)) % 3], ids=["plain", "weighted"])
 def test_large_data_is_never_loaded(form, weights, tmp_path, monkeypatch):
     expected = SOMClustering(n_clusters=5).fit(X, sample_weight=weights)
-    monkeypatch.setattr("fastsom.large.files.BLOCK_VALUES", 4000)
-    monkeypatch.setattr("fastsom.variants.base.loaded", None)
+    monkeypatch.setattr("fastsom.data.files.BLOCK_VALUES", 4000)
+    monkeypatch.setattr(
+        "fastsom.data.loaded", lambda X: pytest.fail("loaded") if is_large(X) else X
+    )
     np.save(tmp_path / "X.npy", X)
     rows = np.load(tmp_path / "X.npy", mmap_mode="r") if form == "file" else da.from_array(X, 700)
     model = SOMClustering(n_clusters=5).fit(rows, sample_weight=weights)

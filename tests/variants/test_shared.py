@@ -27,7 +27,7 @@ from fastsom import (
     SOMRegressor,
     plot,
 )
-from fastsom.large import files
+from fastsom.data import files
 
 KINDS = [SOMClustering, SOMClassifier, SOMRegressor, LayeredSOM, GrowingSOM]
 LAYERS = {"a": [0, 3], "b": range(1, 3)}

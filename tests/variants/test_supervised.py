@@ -10,6 +10,7 @@ from sklearn.metrics import r2_score
 from sklearn.model_selection import StratifiedKFold, cross_val_score
 
 from fastsom import SOM, SOMClassifier, SOMRegressor
+from tests.cases import normal, peak_memory
 
 RNG = np.random.default_rng(0)
 Y = np.arange(90) % 3
@@ -161,3 +162,10 @@ def test_the_regressors_score_passes_over_unknown_targets():
     assert model.score(rows, holed, weights) == pytest.approx((first + second) / 2)
     with pytest.raises(ValueError, match="nothing can be scored"):
         model.score(rows, rows * np.nan)
+
+
+@pytest.mark.parametrize("n_unlabelled", [0, 10_000])
+def test_many_classes_take_one_table_of_rows_by_classes(n_unlabelled):
+    labels = np.where(np.arange(30_000) < n_unlabelled, np.nan, np.arange(30_000) % 400)
+    rows, model = normal(30_000, 4), SOMClassifier((4, 4), n_epochs=1)
+    assert peak_memory(lambda: model.fit(rows, labels)) < 1.5 * 8 * 30_000 * 400

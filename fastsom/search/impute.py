@@ -1,0 +1,61 @@
+"""Missing values, filled in from a map."""
+
+from typing import Any
+
+import numpy as np
+
+from fastsom.kernels.every_node import soft_means
+from fastsom.parallel import Workers
+from fastsom.search import Metric, Searcher, search_rows
+from fastsom.search.unit import unit_rows
+
+_FAINT = 0.1  # if less of a unit vector's length is observed, that says too little of its scale
+# The unit is the squared typical error over the root of the number of features. That is about how
+# far chance moves a squared distance.
+_SOFTNESS = 3.5
+
+
+def fill_gaps(codebook: np.ndarray, metric: Metric, error: float, plain: Searcher) -> Any:
+    """Return the values of `plain` rows with NaN replaced, as softly as a typical `error`."""
+    out, workers = plain.values.copy(), plain.workers
+    if not plain.has_gaps:
+        return out
+    softness = _SOFTNESS * (2 * error if metric.is_unit else error**2) / codebook.shape[1] ** 0.5
+    incomplete = np.flatnonzero(np.isnan(out).any(axis=1))
+    given = out[incomplete]
+    estimates = np.full_like(given, np.nan) if metric.is_unit else given.copy()
+    _fill_softly(search_rows(metric, given, workers, has_gaps=True), codebook, softness, estimates)
+    if metric.is_unit:
+        estimates = np.where(
+            np.isnan(given), _in_units_of(given, estimates, metric, workers), given
+        )
+    out[incomplete] = estimates
+    return out
+
+
+def _fill_softly(rows: Searcher, codebook: np.ndarray, softness: float, out: np.ndarray) -> None:
+    """Replace the NaN in `out` by the mean of all nodes under exp(-squared distance / `softness`).
+
+    A row without a winner gets their plain mean.
+    """
+    columns = np.ones((codebook.shape[1] + 1, len(codebook)))
+    columns[:-1], softness = codebook.T, max(float(softness), float(np.finfo(float).tiny))
+
+    def task(part: slice, squared: np.ndarray) -> None:
+        soft_means(squared, softness, columns, rows.placeable[part], out)
+
+    rows.against_all(codebook, task, rows.placeable)
+    blank = out[rows.blank]
+    out[rows.blank] = np.where(np.isnan(blank), columns[:-1].mean(axis=1), blank)
+
+
+def _in_units_of(
+    given: np.ndarray, shapes: np.ndarray, metric: Metric, workers: Workers
+) -> np.ndarray:
+    """Scale and shift unit `shapes` to have each row's length and centre where it is observed."""
+    seen = np.where(np.isnan(given), np.nan, shapes)
+    centres, lengths = np.nan_to_num(unit_rows(given, metric, workers)[1]).T[:, :, None]
+    own_centres, own_lengths = np.nan_to_num(unit_rows(seen, metric, workers)[1]).T[:, :, None]
+    scales = lengths / np.where(own_lengths > _FAINT, own_lengths, 1)
+    fitted = centres + scales * (shapes - own_centres)
+    return np.where(np.isnan(given).all(axis=1)[:, None], shapes, fitted)
