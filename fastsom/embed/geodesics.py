@@ -7,7 +7,7 @@ from scipy import sparse
 from scipy.sparse import csgraph
 
 from fastsom.embed.base import power_of_two
-from fastsom.embed.scaling import REMOTE, empty_table, typical
+from fastsom.embed.scaling import REMOTE, empty_table, typical, working_dtype
 from fastsom.kernels.paths import relax
 from fastsom.kernels.sparse import Csr
 from fastsom.kernels.vector import LANES, aligned_empty
@@ -22,12 +22,13 @@ def geodesics(space: Space, k: int, sources: np.ndarray, joins_parts: bool = Tru
     An edge counts as no longer than `REMOTE` typical ones. Unless the graph's parts are joined, the
     paths between them are infinite.
     """
-    n_rows, dtype = len(space), space.values.dtype
-    table, (lengths, rows) = empty_table(n_rows, len(sources), dtype), space.graph(k)
+    n_rows = len(space)
+    table, (lengths, rows) = empty_table(n_rows, len(sources), space.values.dtype), space.graph(k)
     heads, places = np.nonzero(np.isfinite(lengths))
     edges = heads, rows[heads, places], lengths[heads, places]
     heads, tails, lengths = _connected(space, edges) if joins_parts else edges
     lengths = np.minimum(lengths, REMOTE * typical(lengths))
+    dtype = working_dtype(lengths, table.dtype)
     # Numbering the nodes along the graph takes the fewest sweeps.
     order = csgraph.reverse_cuthill_mckee(_pattern(heads, tails, n_rows))
     places = np.argsort(order)

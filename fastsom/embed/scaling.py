@@ -39,6 +39,11 @@ def typical(distances: np.ndarray) -> float:
     return float(np.median(proper)) if len(proper) else 1.0
 
 
+def working_dtype(distances: np.ndarray, dtype: Any) -> np.dtype:
+    """Return `dtype`, or float64 if a few of `distances` would drown the others in float32."""
+    return np.dtype(np.float64 if distances.max() > _WIDE_RANGE * typical(distances) else dtype)
+
+
 def without_remote(space: Space, rows: np.ndarray) -> np.ndarray:
     """Return those of `rows` that are not `REMOTE` from most others, as a mistyped value is."""
     pivots = space.subset(rows[:: -(-len(rows) // _N_PIVOTS)])
@@ -81,9 +86,7 @@ class Scaling(NamedTuple):
 def classical_scaling(table: np.ndarray, n_components: int, workers: Workers) -> Scaling:
     """Fit the scaling of a symmetric table. Axes that its distances do not span are zero."""
     n_rows, unit = len(table), power_of_two(table[0].max())
-    sample = spaced_rows(table, _N_PIVOTS)
-    is_wide = sample.max() > _WIDE_RANGE * typical(sample)
-    dtype = np.dtype(np.float64 if is_wide else table.dtype)
+    dtype = working_dtype(spaced_rows(table, _N_PIVOTS), table.dtype)
 
     def inner_products(vectors: np.ndarray) -> np.ndarray:
         vectors = (vectors - vectors.mean(axis=0)).astype(dtype)
@@ -124,10 +127,7 @@ def spaced_landmarks(n_rows: int) -> np.ndarray:
     return np.linspace(0, n_rows - 1, min(_START_LANDMARKS, n_rows)).astype(np.intp)
 
 
-def classical_layout(
-    space: Space,
-    n_components: int,
-) -> np.ndarray:
+def classical_layout(space: Space, n_components: int) -> np.ndarray:
     """Return positions by classical scaling on evenly spaced landmarks: a start for iterations."""
     rows = spaced_landmarks(len(space))
     landmarks, out = space.subset(without_remote(space, rows)), np.empty((len(space), n_components))

@@ -99,7 +99,9 @@ def test_one_far_cell_leaves_the_other_rows_a_layout(model, least, value, dtype)
     assert np.isfinite(Y).all()
     assert Y[1:, 1].std() > 3
     assert metrics.neighbors_kept(rows[1:], Y[1:]) > least
-    assert np.isfinite(model.transform(rows[:2] * 1.01)).all()
+    again = model.transform(rows * 1.001)
+    assert np.isfinite(again).all()
+    assert metrics.neighbors_kept(rows[1:], again[1:]) > least
 
 
 @pytest.mark.parametrize("measure", [metrics.neighbors_kept, metrics.trustworthiness])
