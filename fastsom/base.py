@@ -22,6 +22,7 @@ from fastsom.search.impute import fill_gaps
 from fastsom.search.searcher import weighted_sum
 from fastsom.storage import SaveMixin
 from fastsom.storage.classes import private_state
+from fastsom.storage.migrate import MigratingEstimator
 from fastsom.training.run import HISTORY, History, Run
 
 State = dict[str, Any]  # fitted attributes by name
@@ -53,7 +54,7 @@ class FitPredictMixin:
         return self.fit(X, y, sample_weight).labels_
 
 
-class FittedMap(ClassNamePrefixFeaturesOutMixin, TransformerMixin, SaveMixin, BaseEstimator):
+class FittedMap(ClassNamePrefixFeaturesOutMixin, TransformerMixin, SaveMixin, MigratingEstimator):
     """The measures and lookups of an estimator that has a `codebook_` and a `grid_`.
 
     `X` may also be a memory map, a Zarr or HDF5 array, or a Dask array or data frame, which are

@@ -5,13 +5,14 @@ import subprocess
 import sys
 import tracemalloc
 from dataclasses import dataclass, field
+from importlib.util import find_spec
 from pathlib import Path
 
 import numpy as np
+import pytest
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
-from sklearn.callback import FitCallback
 
 from fastsom import SOM, Grid
 from tests import naive
@@ -310,7 +311,11 @@ def run_alone(check, folder=ROOT, **variables):
     assert result.returncode == 0, result.stderr
 
 
-class Watcher(FitCallback):
+HAS_CALLBACKS = find_spec("sklearn.callback") is not None
+needs_callbacks = pytest.mark.skipif(not HAS_CALLBACKS, reason="needs scikit-learn 1.9")
+
+
+class Watcher:
     """A callback that records a fit, and calls ``after_epoch(n_epochs)`` for whether to stop."""
 
     def __init__(self, after_epoch=lambda n_epochs: False):

@@ -27,6 +27,8 @@ print(fastsom.__file__, out[0] ** 0.5, measure_lengths.stats.cache_misses.total(
 # Writing past 1 kB fails, as on a full disk.
 FULL_DISK = """
 import resource, signal
+
+pytestmark = pytest.mark.slow
 signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
 resource.setrlimit(resource.RLIMIT_FSIZE, (1000, 1000))
 """

@@ -55,6 +55,7 @@ def lopsided(x, c):
     batch_size=st.sampled_from([None, 5]),
     seed=seeds,
 )
+@pytest.mark.slow
 def test_any_mix(algorithm, metric, case, pulls, kind, weighting, width, batch_size, seed):
     (hole, contain), weights = KINDS[kind], WEIGHTS[weighting]
     X, C = np.split(normal(14 + len(case.grid), width, seed=seed), [14])

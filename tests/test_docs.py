@@ -1,6 +1,7 @@
 """The manual's code runs, its links lead somewhere, and its reference is current."""
 
 import doctest
+import importlib
 import re
 import runpy
 from pathlib import Path
@@ -9,10 +10,9 @@ import matplotlib as mpl
 import pytest
 from matplotlib import pyplot as plt
 
-import fastsom
-
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+WITH_EXAMPLES = [it for it in sorted(ROOT.glob("fastsom/**/*.py")) if b">>> " in it.read_bytes()]
 each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
 
 
@@ -21,6 +21,7 @@ def code_blocks(page):
 
 
 @pytest.mark.parametrize("page", list(filter(code_blocks, PAGES)), ids=lambda page: page.stem)
+@pytest.mark.slow
 def test_code_blocks_run_in_order(page, tmp_path, monkeypatch):
     mpl.use("agg")
     monkeypatch.chdir(tmp_path)
@@ -45,9 +46,12 @@ def test_reference_is_current():
     assert script["PAGE"].read_text("utf-8") == script["render"](), "run docs/make_reference.py"
 
 
-@pytest.mark.parametrize("public", [fastsom.SOM, fastsom.Grid])
-def test_docstring_examples(public):
-    tests = doctest.DocTestFinder().find(public, globs=dict(vars(fastsom)))
-    results = [doctest.DocTestRunner().run(test) for test in tests]
-    assert sum(result.attempted for result in results) > 0
-    assert sum(result.failed for result in results) == 0
+@pytest.mark.parametrize("source", WITH_EXAMPLES, ids=lambda source: source.stem)
+def test_docstring_examples(source, tmp_path, monkeypatch):
+    mpl.use("agg")
+    monkeypatch.chdir(tmp_path)
+    module = importlib.import_module(".".join(source.relative_to(ROOT).with_suffix("").parts))
+    result = doctest.testmod(module)
+    plt.close("all")
+    assert result.attempted == source.read_text("utf-8").count(">>> ")
+    assert result.failed == 0

@@ -9,6 +9,8 @@ import pytest
 from matplotlib import pyplot as plt
 from matplotlib.image import imread
 
+pytestmark = pytest.mark.slow
+
 DOCS = Path(__file__).parents[1] / "docs"
 
 

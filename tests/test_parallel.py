@@ -124,6 +124,7 @@ def check_after_a_failed_fit():
 
 @pytest.mark.skipif(joblib.cpu_count() < 2 or not blas_threads(), reason="needs a threaded BLAS")
 @pytest.mark.parametrize("check", [check_overlapping_fits, check_after_a_failed_fit])
+@pytest.mark.slow
 def test_blas_is_left_as_it_was(check):
     """In a new process, as threadpoolctl may heed only the first thread that ever set a limit."""
     run_alone(check, OPENBLAS_NUM_THREADS="2", MKL_NUM_THREADS="2")

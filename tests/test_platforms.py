@@ -23,6 +23,8 @@ from tests.cases import (
     with_holes,
 )
 
+pytestmark = pytest.mark.slow
+
 HASWELL = "+64bit,+sse,+sse2,+sse3,+ssse3,+sse4.1,+sse4.2,+popcnt,+avx,+avx2,+fma,+bmi,+bmi2"
 
 

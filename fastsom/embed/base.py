@@ -30,6 +30,7 @@ from fastsom.search.neighbors import (
 )
 from fastsom.som import SOM
 from fastsom.storage import SaveMixin
+from fastsom.storage.migrate import MigratingEstimator
 
 COUNT = Interval(Integral, 1, None, closed="left")
 NON_NEGATIVE = Interval(Real, 0, None, closed="left")
@@ -37,7 +38,9 @@ _BLOCK_VALUES = 2**24  # of new rows in a transform
 _CACHED_VALUES = 2**16
 
 
-class Embedding(SaveMixin, ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator, ABC):
+class Embedding(
+    SaveMixin, ClassNamePrefixFeaturesOutMixin, TransformerMixin, MigratingEstimator, ABC
+):
     """Lays out rows, and places new ones by their distances to the *reference* rows it keeps."""
 
     _parameter_constraints: ClassVar[dict[str, list]] = {

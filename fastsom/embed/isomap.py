@@ -68,7 +68,6 @@ class Isomap(Embedding):
     }
     _saved_private = ("_scaling",)
     _sparse_metrics = ("euclidean", "minkowski", "cosine", "precomputed")
-    p: float = 2  # for a pickle that lacks the parameter
     _scaling: tuple  # a `Scaling`, in the plain form that files hold
 
     def __init__(

@@ -80,7 +80,6 @@ class MDS(Embedding):
         "n_landmarks": LANDMARKS,
         "random_state": ["random_state"],
     }
-    metric_mds = True  # for a pickle that lacks the parameter
 
     def __init__(
         self,

@@ -8,7 +8,7 @@ from scipy.sparse import csgraph
 from scipy.spatial import KDTree
 
 from fastsom.grid.neighborhood import Neighborhood, Separation
-from fastsom.grid.topology import Reach, Spreader, Stepping, Topology
+from fastsom.grid.topology import Links, Reach, Spreader, Stepping, Topology
 from fastsom.kernels.graph import (
     FAR_HOPS,
     FEW_HOPS,
@@ -24,6 +24,7 @@ from fastsom.parallel import Workers
 
 _N_PIVOTS = 32
 _MOST_TABLED_NODES = 2**13  # their hops take 64 MB
+_MOST_LINKS = 2**22  # their tables take at most 64 MB
 _NO_TABLE = np.empty((0, 0), np.uint8)
 
 
@@ -66,17 +67,26 @@ class Graph(Topology):
         total = np.linalg.norm(positions[heads] - positions[tails], axis=1).sum()
         return (positions - positions.min(axis=0)) * (len(heads) / total if total > 0 else 1)
 
-    def link(self, max_width: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    def link(self, max_width: int) -> Links:
         """Return the neighbour table, its inverse, and each column's ring."""
-        widest = np.zeros(min(max_width, self.n_nodes) + 1, np.intp)
-        count_rings(self._walker(_NO_TABLE), widest)
-        room = 2 * widest  # a greedy colouring of a ring's pairs needs fewer columns than this
+        # A greedy colouring of a ring's pairs needs fewer columns than this.
+        room = 2 * self._widest_rings(max_width)
         self._check_width(int(room.sum()))
         forward, inverse = self._blank_tables(int(room.sum()))
         link_rings(self._walker(_NO_TABLE), np.cumsum(room) - room, forward, inverse)
         is_used = (forward >= 0).any(axis=0)
         rings = np.repeat(np.arange(len(room)), room)
         return forward.compress(is_used, 1), inverse.compress(is_used, 1), rings[is_used]
+
+    def _table_pays(self, max_width: int) -> bool:
+        """A table always beats a walk, but around a hub it would have K x K entries."""
+        return self.n_nodes * self._widest_rings(max_width).sum() <= _MOST_LINKS
+
+    def _widest_rings(self, max_width: int) -> np.ndarray:
+        """Return the most nodes that any node has in each ring, with 0 for ring 0."""
+        widest = np.zeros(min(max_width, self.n_nodes) + 1, np.intp)
+        count_rings(self._walker(_NO_TABLE), widest)
+        return widest
 
     def _spreader_by_offsets(
         self, neighborhood: Neighborhood, sigma: float, with_self: bool
@@ -100,9 +110,7 @@ class Graph(Topology):
     def reach(self, neighborhood: Neighborhood, sigma: float) -> Reach:
         """See `Topology.reach`."""
         by_hops = neighborhood.weights(sigma, self._separation(neighborhood, sigma))
-        widest = np.zeros(len(by_hops), np.intp)
-        count_rings(self._walker(_NO_TABLE), widest)
-        size = min(1 + int(widest.sum()), self.n_nodes)
+        size = min(1 + int(self._widest_rings(len(by_hops) - 1).sum()), self.n_nodes)
 
         def around(origins: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
             nodes = np.full((len(origins), size), -1, np.int32)

@@ -12,7 +12,7 @@ from scipy.spatial import KDTree
 
 from fastsom.grid.neighborhood import Neighborhood, Separation
 from fastsom.grid.stencil import apply_chains, column_steps
-from fastsom.grid.topology import Reach, Spreader, Stepping, Topology, adjacency_of
+from fastsom.grid.topology import Links, Reach, Spreader, Stepping, Topology, adjacency_of
 from fastsom.kernels.lattice import Stencil, link_cells
 from fastsom.kernels.neighborhood import Window
 from fastsom.parallel import Workers
@@ -68,7 +68,7 @@ class Lattice(Topology):
         rows, halves = np.mgrid[-1:2, -2:3:2].reshape(2, -1)
         return adjacency_of(self._link_offsets(rows, halves)[0])
 
-    def link(self, max_width: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    def link(self, max_width: int) -> Links:
         """Return the neighbour table, its inverse, and each column's ring."""
         self._check_width((3 if self.is_hex else 2) * max_width * (max_width + 1))
         steps = np.arange(-max_width, max_width + 1)
@@ -76,6 +76,10 @@ class Lattice(Topology):
         rings = self._separation(rows, halves).ring
         order = np.argsort(rings, kind="stable")[1 : np.count_nonzero(rings <= max_width)]
         return *self._link_offsets(rows[order], halves[order]), rings[order]
+
+    def _table_pays(self, max_width: int) -> bool:
+        """For more rings, a stencil is quicker: it runs along whole rows of the lattice."""
+        return max_width <= 2
 
     def _spreader_by_offsets(
         self, neighborhood: Neighborhood, sigma: float, with_self: bool

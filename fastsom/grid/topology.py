@@ -16,17 +16,7 @@ from fastsom.limits import check_table_size
 from fastsom.parallel import Workers
 
 Spreader = Callable[[np.ndarray, Workers], np.ndarray]
-
-
-MOST_RINGS = 99
-
-
-class NeighborGraph(NamedTuple):
-    """See `Grid.neighbor_graph`."""
-
-    N: np.ndarray
-    N_inv: np.ndarray
-    W: np.ndarray
+Links = tuple[np.ndarray, np.ndarray, np.ndarray]  # N, N_inv, and the ring of each column
 
 
 class Stepping(NamedTuple):
@@ -78,7 +68,7 @@ class Topology(ABC):
         """Which nodes touch which, with sorted indices."""
 
     @abstractmethod
-    def link(self, max_width: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    def link(self, max_width: int) -> Links:
         """Return the neighbour table, its inverse, and each column's ring."""
 
     def spreader(self, neighborhood: Neighborhood, sigma: float, with_self: bool) -> Spreader:
@@ -86,31 +76,33 @@ class Topology(ABC):
 
         The last column of `values` is a mass: a node where it is zero holds only zeros.
         """
-        graph = self.neighbor_graph_for(neighborhood)
-        if graph is None:
+        width = neighborhood.last_ring
+        links = self._links_if_quick(int(width)) if neighborhood.kind == "geometric" else None
+        if links is None:
             return self._spreader_by_offsets(neighborhood, sigma, with_self)
+        _, N_inv, rings = links
+        W = float(neighborhood.ring_decay) ** rings
 
         def spread(values: np.ndarray, workers: Workers) -> np.ndarray:
             out = np.empty_like(values)
-            task = partial(spread_by_neighbors, graph.N_inv, graph.W, 1.0 * with_self, values, out)
-            workers.run(task, self.n_nodes, (1 + len(graph.W)) * (2 + 0.15 * values.shape[1]))
+            task = partial(spread_by_neighbors, N_inv, W, 1.0 * with_self, values, out)
+            workers.run(task, self.n_nodes, (1 + len(W)) * (2 + 0.15 * values.shape[1]))
             return out
 
         return spread
 
-    def neighbor_graph_for(self, neighborhood: Neighborhood) -> NeighborGraph | None:
-        """Return the neighbour graph of a geometric neighbourhood, unless it is too large."""
-        if neighborhood.kind != "geometric" or neighborhood.last_ring > MOST_RINGS:
-            return None
-        width = int(neighborhood.last_ring)
-        if width not in self._links:
-            self._links[width] = self.link(width)
-        N, N_inv, rings = self._links[width]
-        return NeighborGraph(N, N_inv, float(neighborhood.ring_decay) ** rings)
+    def _links_if_quick(self, max_width: int) -> Links | None:
+        """Return `link`, made once, if spreading through it is quicker than through offsets."""
+        if max_width not in self._links:
+            self._links[max_width] = self.link(max_width) if self._table_pays(max_width) else None
+        return self._links[max_width]
 
     @cached_property
-    def _links(self) -> dict[int, tuple]:
+    def _links(self) -> dict[int, Links | None]:
         return {}
+
+    @abstractmethod
+    def _table_pays(self, max_width: int) -> bool: ...
 
     @abstractmethod
     def _spreader_by_offsets(

@@ -1,8 +1,27 @@
 """Estimators from files of earlier format versions, brought up to the present one."""
 
+import inspect
 from typing import Any
 
+from sklearn.base import BaseEstimator
+
 from fastsom.search.metric import BOOLEAN
+from fastsom.storage.archive import FORMAT_VERSION
+
+
+class MigratingEstimator(BaseEstimator):
+    """Migrates pickles as `load` does files, since a whole `Pipeline` is stored with joblib."""
+
+    def __getstate__(self) -> dict[str, Any]:
+        return super().__getstate__() | {"_format_version": FORMAT_VERSION}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        version = state.pop("_format_version", 1)
+        if version < FORMAT_VERSION:  # a parameter that came later takes its default
+            parameters = inspect.signature(type(self)).parameters.values()
+            state = {it.name: it.default for it in parameters if it.default is not it.empty} | state
+        super().__setstate__(state)
+        migrate(self, version)
 
 
 def migrate(estimator: Any, version: int) -> None:

@@ -130,6 +130,7 @@ def test_a_state_that_kernels_could_not_read_is_refused(tmp_path):
         model.save(tmp_path / "model")
 
 
+@pytest.mark.slow
 def test_embeddings_are_imported_only_for_a_file_that_needs_them(tmp_path):
     make(Isomap).fit(X).save(tmp_path / "model")
     code = """

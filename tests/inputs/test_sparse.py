@@ -239,6 +239,7 @@ def test_angles_ignore_lengths(metric, n_zeros, dtype):
     ],
     ids=str,
 )
+@pytest.mark.slow
 def test_never_made_dense(params):
     X = documents(3000, 5000)[0]
     som = SOM((3, 4), **{"n_epochs": 1, "random_state": 0} | params)
@@ -253,6 +254,7 @@ def test_never_made_dense(params):
 @pytest.mark.parametrize(
     ("metric", "init"), [("chebyshev", "pca"), ("correlation", "random"), ("seuclidean", "sample")]
 )
+@pytest.mark.slow
 def test_other_metrics_hold_one_dense_block_at_a_time(metric, init, monkeypatch):
     X = documents(40_000, 300)[0]
     som = SOM((2, 2), metric=metric, init=init, n_epochs=1, random_state=0)

@@ -110,8 +110,7 @@ def write(folder):
     for name, (estimator, training, X) in cases(data).items():
         estimator.fit(*training).save(folder / f"{name}.som")
         known |= {f"{name}/{key}": value for key, value in answers(estimator, X).items()}
-        if name in ("som", "clustering", "classifier", "regressor", "growing", "mds"):
-            maps[name] = estimator
+        maps[name] = estimator
     for name in CHECKPOINTS:
         with suppress(KeyboardInterrupt):
             som = checkpointed(name).set_callbacks(Interrupter())

@@ -179,6 +179,7 @@ def test_load_does_not_replace_what_was_saved(path):
         load(path, metric="cosine")
 
 
+@pytest.mark.slow
 def test_a_class_of_a_module_that_is_not_imported_loads_in_a_new_process(path):
     source = (
         "from sklearn.base import BaseEstimator\n"

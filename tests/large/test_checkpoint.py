@@ -197,6 +197,7 @@ make().fit(X, checkpoint=sys.argv[1])
 
 
 @pytest.mark.skipif(not hasattr(signal, "SIGKILL"), reason="needs SIGKILL")
+@pytest.mark.slow
 def test_a_killed_process(path, epochs):
     command = [sys.executable, "-c", KILLED, path]
     assert subprocess.run(command, cwd=Path(__file__).parents[2]).returncode == -signal.SIGKILL

@@ -20,6 +20,8 @@ from fastsom import SOM, load, metrics
 from fastsom.training.run import Run
 from tests.large.cases import assert_same_lookups, assert_same_map, blobs, holed, weights_for
 
+pytestmark = pytest.mark.slow
+
 X = blobs()
 UNEVEN = (0, 700, 1, 0, 1299, 1000, 0)
 

@@ -4,8 +4,8 @@ import subprocess
 import sys
 import threading
 import tracemalloc
+from contextlib import ExitStack
 
-import h5py
 import numpy as np
 import pytest
 import zarr
@@ -34,9 +34,10 @@ def store(tmp_path):
         chunks = (chunk, *X.shape[1:])
         if kind == "zarr":
             return zarr.create_array(path, data=X, chunks=chunks)
-        return hdf5.create_dataset(str(len(hdf5)), data=X, chunks=chunks)
+        hdf5 = open_files.enter_context(pytest.importorskip("h5py").File(path, "w"))
+        return hdf5.create_dataset("X", data=X, chunks=chunks)
 
-    with h5py.File(tmp_path / "all.h5", "w") as hdf5:
+    with ExitStack() as open_files:
         yield write
 
 
@@ -203,6 +204,7 @@ def test_the_map_goes_on_as_after_a_fit_in_memory(store, tmp_path):
         ("zarr", {}),
     ],
 )
+@pytest.mark.slow
 def test_nothing_loads_the_whole(store, monkeypatch, kind, params):
     def use(large):
         som = fit(large, n_epochs=1, **params)
@@ -233,6 +235,7 @@ def test_the_next_block_is_read_while_this_one_is_in_use(store, monkeypatch):
     assert fit(X)._source(store(X)).reduce(lambda *block: has_read_on.wait(10), min)
 
 
+@pytest.mark.slow
 def test_importing_fastsom_imports_no_storage_library():
     code = "import sys, fastsom; sys.exit(bool({'dask', 'zarr', 'h5py'} & set(sys.modules)))"
     assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0

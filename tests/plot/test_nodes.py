@@ -166,6 +166,7 @@ def test_an_unfitted_map_is_refused():
         plot.u_matrix(SOM())
 
 
+@pytest.mark.slow
 def test_the_libraries_load_late_and_a_missing_one_gets_a_remedy():
     script = """
 import sys, fastsom

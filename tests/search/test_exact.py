@@ -1,5 +1,7 @@
 """The winner is the least sum of squared differences in float64, whichever way it is found."""
 
+from unittest.mock import Mock
+
 import numpy as np
 import pytest
 from hypothesis import given, settings
@@ -30,6 +32,34 @@ PRECISIONS = {
     "float32-rows": (np.float32, np.float64),
     "float32-nodes": (np.float64, np.float32),
 }
+TRAINING_PATHS = {"pruned": (1031, (15, 17), 3, normal), "sketched": (1027, (12, 14), 95, low_rank)}
+
+
+@pytest.fixture
+def taken(monkeypatch):
+    """Returns the paths by which the searches so far have found their final results."""
+    scan, tasks = Mock(wraps=tiled.scan), tiled.TiledSearch._tasks
+    paths = set()
+
+    def spy(search, query, packing, index, rows, is_rough):
+        if not is_rough:
+            is_sketched = index.points.shape[1] < query.X.shape[1]
+            paths.add("sketched" if is_sketched else "pruned" if index.has_tree else "exhaustive")
+            paths.update(["coarse"] * bool(len(index.tiling.steps)))
+        return tasks(search, query, packing, index, rows, is_rough)
+
+    monkeypatch.setattr(tiled, "scan", scan)
+    monkeypatch.setattr(tiled.TiledSearch, "_tasks", spy)
+    return lambda: paths | ({"scan"} if scan.called else set())
+
+
+@pytest.mark.parametrize("dtype", FLOATS)
+@pytest.mark.parametrize("path", PATHS)
+@pytest.mark.parametrize("k", [1, 2, 7])
+def test_each_named_path_is_taken(k, path, dtype, taken):
+    X, C = (part.astype(dtype) for part in hard_data("plain", *PATHS[path]))
+    line_of(C).kneighbors(X, k)
+    assert taken() - {"coarse"} == {path.removesuffix("-narrow")}
 
 
 @pytest.mark.parametrize("dtype", FLOATS)
@@ -44,11 +74,12 @@ def test_hard_data(name, path, dtype):
 @pytest.mark.parametrize(
     "sizes", [(32, 503, 9), (32, 503, 64), (1061, 229, 13, low_rank)], ids=["odd", "even", "pruned"]
 )
-def test_coarse_scores(sizes, name, monkeypatch):
+def test_coarse_scores(sizes, name, monkeypatch, taken):
     """A search always scores its first block coarsely, which is most of so few rows."""
     monkeypatch.setattr(tiled, "HAS_QUICK_PAIRS", True)
     monkeypatch.setattr(tiled, "_ROWS_FOR_COARSE", 1)
     assert_exact_search(*(part.astype(np.float32) for part in hard_data(name, *sizes)))
+    assert "coarse" in taken()
 
 
 @pytest.mark.parametrize("precision", ["float32-rows", "float32-nodes"])
@@ -103,15 +134,12 @@ def test_all_nodes_in_order(path):
 
 @pytest.mark.parametrize("dtype", FLOATS)
 @pytest.mark.parametrize("name", HARD)
-@pytest.mark.parametrize(
-    "sizes",
-    [(1031, (15, 17), 3, normal), (1027, (12, 14), 95, low_rank)],
-    ids=["pruned", "sketched"],
-)
-def test_labels_are_exact_after_earlier_searches(sizes, name, dtype):
-    n_rows, grid, width, make = sizes
+@pytest.mark.parametrize("path", TRAINING_PATHS)
+def test_labels_are_exact_after_earlier_searches(path, name, dtype, taken):
+    n_rows, grid, width, make = TRAINING_PATHS[path]
     X = hard_data(name, n_rows, 168, width, make)[0].astype(dtype)
     som = SOM(grid, n_epochs=3, sigma=(3, 0.4), init="sample", random_state=0).fit(X)
+    assert name != "plain" or path in taken()
     assert np.isfinite(som.codebook_).all()
     assert_array_equal(som.labels_, naive.winners(X, som.codebook_))
 

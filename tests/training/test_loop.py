@@ -16,6 +16,7 @@ from tests.cases import (
     Watcher,
     assert_close,
     low_rank,
+    needs_callbacks,
     normal,
 )
 
@@ -68,6 +69,7 @@ def test_few_epochs_give_finite_nodes_and_current_labels(n_epochs, n_rows, dtype
 
 @pytest.mark.parametrize("metric", METRICS)
 @pytest.mark.parametrize("algorithm", ["cmeans", "minibatch"])
+@needs_callbacks
 def test_history_describes_each_epoch(algorithm, metric):
     weights, watcher = np.arange(len(X)) % 3, Watcher()
     som = SOM((3, 4), algorithm=algorithm, metric=metric, n_epochs=4, tol=0, random_state=0)
@@ -110,6 +112,7 @@ def test_zero_tolerance_runs_every_epoch_of_a_map_at_rest():
 
 
 @pytest.mark.parametrize("algorithm", ALGORITHMS)
+@needs_callbacks
 def test_callbacks_see_each_epoch_and_change_nothing(algorithm):
     watcher, som = Watcher(), SOM((3, 4), algorithm=algorithm, n_epochs=3, random_state=0)
     expected = clone(som).fit(X).codebook_
@@ -122,6 +125,7 @@ def test_callbacks_see_each_epoch_and_change_nothing(algorithm):
 
 
 @pytest.mark.parametrize("algorithm", ALGORITHMS)
+@needs_callbacks
 def test_a_callback_can_end_the_run(algorithm):
     watcher = Watcher(lambda n_epochs: n_epochs == 2)
     som = SOM((3, 4), algorithm=algorithm, n_epochs=9).set_callbacks(watcher).fit(X)
@@ -131,6 +135,7 @@ def test_a_callback_can_end_the_run(algorithm):
 
 
 @pytest.mark.parametrize("algorithm", ALGORITHMS)
+@needs_callbacks
 def test_an_interrupted_fit_leaves_the_estimator_as_it_was(algorithm):
     def interrupt(n_epochs):
         raise KeyboardInterrupt

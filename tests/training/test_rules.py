@@ -1,14 +1,18 @@
 """Each update rule against its naive form."""
 
+from unittest.mock import Mock
+
 import numpy as np
 import pytest
 from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 from minisom import MiniSom
 from numpy.testing import assert_array_equal
+from scipy import sparse
 from sklearn.cluster import KMeans
 
 from fastsom import SOM, Grid
+from fastsom.grid import topology
 from tests import naive
 from tests.cases import (
     ALGORITHMS,
@@ -21,6 +25,7 @@ from tests.cases import (
     low_rank,
     neighborhoods,
     normal,
+    peak_memory,
     seeds,
     trained,
 )
@@ -279,3 +284,26 @@ def test_cosine_nodes_keep_unit_length_when_rows_cancel(dtype, algorithm):
     for start in [[1, 0]], [[-1, 0]], [[0, 0]]:
         after = trained(X, start, (1, 1), algorithm=algorithm, **params)
         assert_close(np.linalg.norm(after), 1, 1e-6)
+
+
+@pytest.mark.parametrize("name", ["rect", "hex-torus-holes", "graph"])
+def test_the_geometric_neighborhood_is_spread_through_the_neighbor_graph(name, monkeypatch):
+    """Once for the totals, and once, without the node itself, for stuck nodes."""
+    grid, kernel = GRIDS[name].grid, Mock(wraps=topology.spread_by_neighbors)
+    monkeypatch.setattr(topology, "spread_by_neighbors", kernel)
+    trained(normal(1, 3), normal(len(grid), 3), grid, neighborhood="geometric")
+    _, N_inv, W = grid.neighbor_graph(2)
+    assert [call.args[2] for call in kernel.call_args_list] == [1, 0]
+    for call in kernel.call_args_list:
+        assert_array_equal(call.args[0], N_inv)
+        assert_close(call.args[1], W)
+
+
+def test_a_hub_gets_no_neighbor_table():
+    spokes = np.arange(1, 4000)
+    star = sparse.coo_array((np.ones(3999), (0 * spokes, spokes)), (4000, 4000))
+
+    def fit():
+        trained(normal(9, 2), normal(4000, 2), Grid.from_graph(star), neighborhood="geometric")
+
+    assert peak_memory(fit) < 8e6

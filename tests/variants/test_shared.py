@@ -13,7 +13,6 @@ from matplotlib import pyplot as plt
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from sklearn.base import clone
-from sklearn.callback import FitCallback
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import fastsom
@@ -28,6 +27,7 @@ from fastsom import (
     plot,
 )
 from fastsom.data import files
+from tests.cases import Watcher, needs_callbacks
 
 KINDS = [SOMClustering, SOMClassifier, SOMRegressor, LayeredSOM, GrowingSOM]
 LAYERS = {"a": [0, 3], "b": range(1, 3)}
@@ -52,6 +52,7 @@ def model(request):
 
 
 @parametrize_with_checks([kind() for kind in KINDS])
+@pytest.mark.slow
 def test_scikit_learn_check(estimator, check):
     check(estimator)
 
@@ -167,30 +168,14 @@ def test_a_failed_fit_changes_nothing(model):
     assert_array_equal(model.predict(X), before)
 
 
-class Watcher(FitCallback):
-    def __init__(self, last_epoch):
-        self.last_epoch, self.events, self.answers = last_epoch, [], []
-
-    def setup(self, estimator, context):
-        self.events.append("setup")
-
-    def teardown(self, estimator, context):
-        self.events.append("teardown")
-
-    def on_fit_task_begin(self, estimator, context):
-        self.events.append(context.task_name)
-
-    def on_fit_task_end(self, estimator, context, *, fitted_estimator):
-        self.answers.append(fitted_estimator.predict(X))
-        return len(self.answers) == self.last_epoch
-
-
+@needs_callbacks
 def test_callbacks_see_the_variant_and_can_stop_it(model):
-    watcher = Watcher(7)
+    watcher = Watcher(lambda n_epochs: n_epochs == 7)
     model.set_callbacks(watcher).fit(X, Y)
-    assert watcher.events == ["setup", "fit", *["epoch"] * 7, "teardown"]
+    epochs = ["begin epoch", "end epoch"] * 7
+    assert watcher.events == ["setup", "begin fit", *epochs, "end fit", "teardown"]
     assert model.n_epochs_ == 7
-    assert_array_equal(watcher.answers[-2], model.predict(X))
+    assert_array_equal(watcher.snapshots[-1].predict(X), model.predict(X))
 
 
 def test_plots(model):
@@ -207,6 +192,7 @@ def test_plots(model):
     plt.close("all")
 
 
+@pytest.mark.slow
 def test_importing_fastsom_leaves_slow_parts_until_they_are_used():
     code = "import sys, fastsom; assert 'sklearn.cluster' not in sys.modules; fastsom.embed.TSNE"
     subprocess.run([sys.executable, "-c", code], check=True)
