@@ -4,11 +4,14 @@ import inspect
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from importlib.util import find_spec
+from types import SimpleNamespace
 from typing import Any, NoReturn
 
+import narwhals
 import sklearn
 from scipy.sparse.linalg import eigsh
 from sklearn.utils._param_validation import HasMethods, Interval, Options, StrOptions
+from sklearn.utils.validation import validate_data
 
 __all__ = [
     "EIGSH_SEED",
@@ -18,12 +21,15 @@ __all__ = [
     "Interval",
     "Options",
     "StrOptions",
+    "check_columns",
 ]
+
+_HAS_CALLBACKS = find_spec("sklearn.callback") is not None  # which came with 1.9
 
 # From SciPy 1.17 on, ARPACK restarts from fresh entropy unless it is given a seed.
 EIGSH_SEED = {"rng": 0} if "rng" in inspect.signature(eigsh).parameters else {}
 
-if find_spec("sklearn.callback"):
+if _HAS_CALLBACKS:
     from sklearn.callback import CallbackSupportMixin
     from sklearn.callback._callback_support import callback_management_context
 else:
@@ -37,6 +43,16 @@ else:
                 f"set_callbacks needs scikit-learn 1.9 or later, but {sklearn.__version__} is "
                 "installed. Upgrade it, or follow the fit with verbose=True."
             )
+
+
+def check_columns(estimator: Any, X: Any, reset: bool) -> None:
+    """Record (`reset`) or compare the width of `X`, and the names of its columns."""
+    if not _HAS_CALLBACKS and narwhals.dependencies.is_into_dataframe(X):
+        # Before 1.9, names are read through a protocol that polars has since dropped.
+        frame = narwhals.from_native(X)
+        names = SimpleNamespace(column_names=lambda: frame.columns)
+        X = SimpleNamespace(shape=X.shape, __dataframe__=lambda: names)
+    validate_data(estimator, X, reset=reset, skip_check_array=True)
 
 
 class FitTasks:

@@ -5,6 +5,7 @@ import subprocess
 import sys
 import tracemalloc
 from dataclasses import dataclass, field
+from importlib import import_module
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -315,7 +316,7 @@ HAS_CALLBACKS = find_spec("sklearn.callback") is not None
 needs_callbacks = pytest.mark.skipif(not HAS_CALLBACKS, reason="needs scikit-learn 1.9")
 
 
-class Watcher:
+class Watcher(import_module("sklearn.callback").FitCallback if HAS_CALLBACKS else object):
     """A callback that records a fit, and calls ``after_epoch(n_epochs)`` for whether to stop."""
 
     def __init__(self, after_epoch=lambda n_epochs: False):

@@ -14,6 +14,8 @@ import pytest
 
 from tests.cases import ROOT
 
+pytestmark = pytest.mark.slow
+
 # Prints the length of (3, 4) from a kernel that inlines another file, and whether it was compiled.
 PROGRAM = """
 import fastsom
@@ -27,8 +29,6 @@ print(fastsom.__file__, out[0] ** 0.5, measure_lengths.stats.cache_misses.total(
 # Writing past 1 kB fails, as on a full disk.
 FULL_DISK = """
 import resource, signal
-
-pytestmark = pytest.mark.slow
 signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
 resource.setrlimit(resource.RLIMIT_FSIZE, (1000, 1000))
 """

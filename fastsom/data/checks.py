@@ -11,6 +11,7 @@ from scipy import sparse
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_array, validate_data
 
+from fastsom.compat import check_columns
 from fastsom.grid import Grid
 from fastsom.limits import MAX_MAGNITUDE, MAX_ROWS, largest_value
 from fastsom.parallel import Workers
@@ -53,7 +54,7 @@ def check_rows(
         if reset or not _is_as_fitted(estimator, X):  # the full check takes longer than a few rows
             X = validate_data(estimator, X, reset=reset, **options)
     elif narwhals.dependencies.is_into_dataframe(X):
-        validate_data(estimator, X, reset=reset, skip_check_array=True)
+        check_columns(estimator, X, reset)
         X = check_array(_frame_numbers(X, "X"), input_name="X", estimator=estimator, **options)
     else:
         is_matrix = sparse.issparse(X) and X.ndim == 2

@@ -11,9 +11,9 @@ from numpy.typing import ArrayLike
 from scipy import sparse
 from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils import Tags
-from sklearn.utils.validation import check_is_fitted, validate_data
+from sklearn.utils.validation import check_is_fitted
 
-from fastsom.compat import Interval
+from fastsom.compat import Interval, check_columns
 from fastsom.data import loaded
 from fastsom.data.checks import as_numbers, check_rows, check_values
 from fastsom.parallel import Workers, serial_blas
@@ -110,7 +110,7 @@ class Embedding(
         values = prepare(
             sparse.csr_array(values) if is_sparse else values, has_gaps, metric, workers
         )
-        validate_data(self, X, reset=False, skip_check_array=True)
+        check_columns(self, X, reset=False)
         space: Space
         if not metric.is_precomputed:
             space = (SparseSpace if is_sparse else DenseSpace)(reference, metric, workers)

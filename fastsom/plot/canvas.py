@@ -80,7 +80,7 @@ def add_cells(ax: Axes, grid: Grid, fills: np.ndarray, **style: Any) -> PolyColl
 def add_shapes(ax: Axes, grid: Grid, polygons: np.ndarray, **style: Any) -> None:
     """Fill many polygons alike. One path for all draws much faster than a path for each."""
     path = Path.make_compound_path_from_polys(geometry.across_seams(grid, polygons)[0])
-    ax.add_collection(PathCollection([path], linewidths=0, **style), autolim=False)
+    ax.add_collection(PathCollection([path], **{"linewidth": 0} | style), autolim=False)
 
 
 def add_colorbar(ax: Axes, artist: Any, label: str, aspect: float = 1, **options: Any) -> Colorbar:

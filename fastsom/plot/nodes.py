@@ -185,7 +185,8 @@ def classes(
     canvas.add_cells(ax, grid, to_rgba_array([color for color, _ in looks] + [BLANK])[majority])
     entries: dict[str, Any] = {}
     for code, (color, variant) in enumerate(looks):
-        look: dict[str, Any] = {"facecolor": color, "hatch": _HATCHES[variant], "hatchcolor": "w"}
+        look: dict[str, Any] = {"facecolor": color, "hatch": _HATCHES[variant]}
+        look |= {"edgecolor": "w", "linewidth": 0}  # the hatching takes the edge's colour
         entries[found.names[code]] = Patch(**look)
         if shares:
             nodes, wedges = _wedges(counts, code)

@@ -67,7 +67,7 @@ class Panel:
             self.plot.segment(*scene.links.reshape(-1, 4).T, color=palette.FAINT)
         cell_hover = scene.cells and self._add_cells(scene.cells)
         if len(scene.seams):
-            dashes: dict[str, Any] = {"color": palette.INK, "line_width": 3, "line_dash": [8, 6]}
+            dashes: dict[str, Any] = {"color": palette.INK, "line_width": 3, "line_dash": "dashed"}
             self.plot.segment(*scene.seams.reshape(-1, 4).T, name="seams", **dashes)
         dots = self._add_items(scene.items)
         if cell_hover:  # an item's tooltip takes the place of that of the cell under it

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+import sklearn
 from numpy.testing import assert_allclose
 from scipy.spatial.distance import cdist, pdist
 from sklearn.base import clone
@@ -16,6 +17,9 @@ X, PLANE = normal(150, 6), normal(150, 2, seed=1)
 
 @pytest.mark.parametrize("n_components", [1, 2, 5])
 @pytest.mark.parametrize("max_iter", [1, 7, 300])
+@pytest.mark.skipif(
+    sklearn.__version__.startswith("1.6."), reason="it reports the stress of the step before"
+)
 def test_steps_and_stop_are_scikit_learns(n_components, max_iter):
     options = {"init": normal(150, n_components, seed=2), "max_iter": max_iter, "eps": 1e-5}
     layout, stress, n_iter = smacof(cdist(X, X), **options, n_init=1, return_n_iter=True)

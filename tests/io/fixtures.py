@@ -88,20 +88,24 @@ def answers(estimator, X):
     return {name: it.astype(str) if it.dtype == object else it for name, it in arrays.items()}
 
 
-class Interrupter:
-    """A scikit-learn callback that presses Ctrl-C after three epochs."""
+def interrupter():
+    """Return a callback that presses Ctrl-C after three epochs."""
+    from sklearn.callback import FitCallback  # reading the files must work without it
 
-    n_epochs = 0
+    class Interrupter(FitCallback):
+        n_epochs = 0
 
-    def setup(self, estimator, context):
-        pass
+        def setup(self, estimator, context):
+            pass
 
-    teardown = on_fit_task_begin = setup
+        teardown = on_fit_task_begin = setup
 
-    def on_fit_task_end(self, estimator, context):
-        self.n_epochs += 1
-        if self.n_epochs == 3:
-            raise KeyboardInterrupt
+        def on_fit_task_end(self, estimator, context):
+            self.n_epochs += 1
+            if self.n_epochs == 3:
+                raise KeyboardInterrupt
+
+    return Interrupter()
 
 
 def write(folder):
@@ -113,7 +117,7 @@ def write(folder):
         maps[name] = estimator
     for name in CHECKPOINTS:
         with suppress(KeyboardInterrupt):
-            som = checkpointed(name).set_callbacks(Interrupter())
+            som = checkpointed(name).set_callbacks(interrupter())
             som.fit(data["rows"], checkpoint=folder / f"checkpoint_{name}.som")
         known[f"checkpoint_{name}/codebook_"] = checkpointed(name).fit(data["rows"]).codebook_
     (folder / "estimators.pickle").write_bytes(pickle.dumps(maps))

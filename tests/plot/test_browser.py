@@ -18,6 +18,8 @@ from fastsom.plot.explore import make_page
 from fastsom.plot.scene import embedding_scene
 from tests.plot.cases import GRIDS, MARKUP, SCRIPTS, flat_map, need, random_map
 
+pytestmark = pytest.mark.slow
+
 NAMES = MARKUP + SCRIPTS
 QUIET = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-sync"]
 PLOTS = "[...Bokeh.index.all_views()].filter(view => view.model.type == 'Figure')"
