@@ -93,6 +93,7 @@ def test_any_mix(algorithm, metric, case, pulls, kind, weighting, width, batch_s
         *(("array", metric) for metric in ("manhattan", "seuclidean")),
     ],
 )
+@pytest.mark.slow
 def test_same_bits_for_any_number_of_threads(kind, metric, algorithm):
     X = documents(3000, 2500, 30)[0] if kind == "sparse" else low_rank(6000, 20)
     X = with_holes(X, 0.1) if kind == "gaps" else X

@@ -31,6 +31,7 @@ class Lattice(Topology):
         self.n_nodes = math.prod(shape) if layout is None else int(layout.max()) + 1
         self.row_height = math.sqrt(0.75) if self.is_hex else 1.0
         self.periods = (float(shape[1] * self.wraps[1]), shape[0] * self.wraps[0] * self.row_height)
+        self._last_chains: tuple[tuple, list[list[Stencil]]] = (), []
 
     @property
     def identity(self) -> tuple:
@@ -84,7 +85,10 @@ class Lattice(Topology):
     def _spreader_by_offsets(
         self, neighborhood: Neighborhood, sigma: float, with_self: bool
     ) -> Spreader:
-        chains = self._stencil_chains(neighborhood, sigma, with_self)
+        wanted, (known, chains) = (neighborhood, sigma, with_self), self._last_chains
+        if wanted != known:  # a stream asks for the same ones chunk after chunk
+            chains = self._stencil_chains(*wanted)
+            self._last_chains = wanted, chains
 
         def spread(values: np.ndarray, workers: Workers) -> np.ndarray:
             if self.layout is not None:

@@ -1,7 +1,7 @@
 """SIMD primitives.
 
 A vector is `LANES` numbers, which LLVM spreads over two or four of the CPU's registers. Each
-primitive's body is its NumPy twin, which runs when the JIT is off. Offsets count elements from
+primitive's body is its NumPy form, which runs when the JIT is off. Offsets count elements from
 the start of a C-ordered array, and are not checked.
 """
 
@@ -49,7 +49,7 @@ class _VectorModel(models.PrimitiveModel):
 def _primitive(
     result_type: Callable[..., Any], emit: Callable[..., Any]
 ) -> Callable[[Function], Function]:
-    """Compile calls of the decorated twin as ``emit(builder, *values)``; arrays are pointers."""
+    """Compile calls of what this decorates as ``emit(builder, *values)``; arrays are pointers."""
 
     def lower(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         values = [
@@ -61,10 +61,10 @@ def _primitive(
         result = emit(builder, *values)
         return context.get_dummy_value() if signature.return_type == types.none else result
 
-    def register(twin: Function) -> Function:
-        type_callable(twin)(lambda _: result_type)
-        lower_builtin(twin, types.VarArg(types.Any))(lower)
-        return twin
+    def register(function: Function) -> Function:
+        type_callable(function)(lambda _: result_type)
+        lower_builtin(function, types.VarArg(types.Any))(lower)
+        return function
 
     return register
 

@@ -8,7 +8,6 @@ import numpy as np
 
 from fastsom.grid import Grid, Neighborhood
 from fastsom.limits import check_codebook_size
-from fastsom.parallel import Workers
 from fastsom.training.schedules import evaluate
 from fastsom.training.settings import Settings, is_auto
 from fastsom.training.summary import Summary
@@ -104,20 +103,11 @@ def make_plan(settings: Settings, grid: Grid, data: Summary) -> Plan:
     )
 
 
-def stream_plan(
-    settings: Settings,
-    progress: float,
-    weights: np.ndarray,
-    hits: np.ndarray,
-    workers: Workers,
-) -> Plan:
-    """Return the plan of one pass over rows of these `weights`, after others that gave `hits`."""
-    grid = settings.grid
-    assert grid is not None
+def stream_plan(settings: Settings, progress: float, weights: np.ndarray) -> Plan:
+    """Return the plan of one pass over rows of these `weights`, at a point of the schedules."""
+    assert settings.grid is not None
     batch_size = min(settings.batch_size or len(weights), len(weights))
-    plan = _plan_at(settings, grid, np.array([[progress]]), batch_size, weights.mean())
-    spread = grid._topology.spreader(plan.neighborhood, plan.sigmas[0, 0], with_self=True)
-    return replace(plan, inertia=spread(hits[:, None].copy(), workers).ravel())
+    return _plan_at(settings, settings.grid, np.array([[progress]]), batch_size, weights.mean())
 
 
 def _plan_at(

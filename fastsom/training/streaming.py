@@ -13,6 +13,7 @@ from typing import Any, Self
 import numpy as np
 
 from fastsom.data import MemorySource
+from fastsom.parallel import Workers
 from fastsom.search.lookups import count_hits
 from fastsom.training.codebook import Codebook
 from fastsom.training.loop import RULES, begin
@@ -56,19 +57,14 @@ class Stream:
         start, n_nodes = codebook.values.copy(order="K"), len(self.hits)
         order = rng.permutation(chunk.active) if settings.shuffle else chunk.active
         given = np.ones(len(chunk)) if chunk.weights is None else chunk.weights
-
-        def plan_for(rows: np.ndarray) -> Plan:
-            return stream_plan(settings, self.progress, given[rows], self.hits, chunk.workers)
-
         if self.progress == 1 and len(order) >= _STEADY_ROWS and math.isfinite(self.error):
-            sigma = plan_for(order).sigmas[0, 0]
+            sigma = stream_plan(settings, 1, given[order]).sigmas[0, 0]
             self.hits = regrouped_hits(codebook, chunk, self.hits, self.error, settings, sigma)
         entries, masses, likeness = [], [], None
         for part, progress in self._parts(order, settings.n_epochs, n_nodes):
             part_weights = np.zeros(len(chunk))
             part_weights[part] = given[part]
-            # A node that a few rows miss is not stuck. If it followed, the map would shrink.
-            plan = replace(plan_for(part), adjust_ratio=0)
+            plan = self._held_back(stream_plan(settings, self.progress, given[part]), chunk.workers)
             run = Run(MemorySource.around(chunk.searcher, part_weights), codebook, plan, rng)
             run.end_epoch(next(RULES[plan.algorithm](run)))
             entries.append({name: float(values[0]) for name, values in run.history.items()})
@@ -93,6 +89,13 @@ class Stream:
             "shift": shift,
             "quantization_error": np.average(errors, weights=masses),
         }
+
+    def _held_back(self, plan: Plan, workers: Workers) -> Plan:
+        """Return the plan with the weight that earlier chunks have put behind each node."""
+        spread = plan.grid._topology.spreader(plan.neighborhood, plan.sigmas[0, 0], with_self=True)
+        inertia = spread(self.hits[:, None].copy(), workers).ravel()
+        # A node that a few rows miss is not stuck. If it followed, the map would shrink.
+        return replace(plan, inertia=inertia, adjust_ratio=0)
 
     def _parts(
         self, order: np.ndarray, n_epochs: str | int, n_nodes: int

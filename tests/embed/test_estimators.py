@@ -40,6 +40,7 @@ def assert_same_layout(cls, layout, expected, tolerance=1e-5):
         *(Isomap(), Isomap(n_landmarks=8), LocallyLinearEmbedding(), TSNE(max_iter=250)),
     ]
 )
+@pytest.mark.slow
 def test_scikit_learns_checks(estimator, check):
     check(estimator)
 

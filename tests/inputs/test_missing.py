@@ -38,6 +38,7 @@ def test_worked_winner():
 @pytest.mark.parametrize("dtype", FLOATS)
 @pytest.mark.parametrize("path", ["scan", "exhaustive", "pruned-narrow", "pruned"])
 @pytest.mark.parametrize("name", HARD)
+@pytest.mark.slow
 def test_hard_data(name, path, dtype):
     X, C = (part.astype(dtype) for part in hard_data(name, *PATHS[path]))
     assert_exact_search(with_holes(X, 0.3), C, (3,))

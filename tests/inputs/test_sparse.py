@@ -111,6 +111,7 @@ def holey(n_rows, width):
 @pytest.mark.parametrize("width", [11, 1100], ids=["narrow", "wide"])
 @pytest.mark.parametrize("metric", [*COMPILED_METRICS, "seuclidean", "braycurtis"])
 @pytest.mark.parametrize("algorithm", ALGORITHMS)
+@pytest.mark.slow
 def test_map_of_dense_data(algorithm, metric, width):
     assert_map_of_dense(holey(70, width), algorithm=algorithm, metric=metric)
 
@@ -141,6 +142,7 @@ def test_map_of_dense_data_with_weights_batches_and_stuck_nodes(params, metric, 
 @pytest.mark.parametrize(
     ("init", "width"), [(s, d) for s in STARTS for d in (2, 30, 700) if s != "unit_grid" or d == 2]
 )
+@pytest.mark.slow
 def test_start_of_dense_data(init, width, metric, weights):
     X = holey(90, width)
     params = {"init": init, "metric": metric, "n_epochs": 0, "random_state": 0}
@@ -186,6 +188,7 @@ def test_degenerate_data(X, init, algorithm):
 @pytest.mark.parametrize("dtype", FLOATS)
 @pytest.mark.parametrize("metric", ["euclidean", "tanimoto", "manhattan"])
 @pytest.mark.parametrize("name", HARD)
+@pytest.mark.slow
 def test_hard_data(name, metric, dtype):
     X, C = (part.astype(dtype) for part in hard_data(name, 50, 77, 9))
     for rows in X, with_holes(X, 0.6, 0):

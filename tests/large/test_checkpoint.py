@@ -191,13 +191,14 @@ KILLED = """
 import os, signal, sys
 from tests.large.test_checkpoint import END_EPOCH, Run, X, make
 
+pytestmark = pytest.mark.slow
+
 Run.end_epoch = lambda run, it: END_EPOCH(run, it) if run.n_epochs < 3 else signal.raise_signal(9)
 make().fit(X, checkpoint=sys.argv[1])
 """
 
 
 @pytest.mark.skipif(not hasattr(signal, "SIGKILL"), reason="needs SIGKILL")
-@pytest.mark.slow
 def test_a_killed_process(path, epochs):
     command = [sys.executable, "-c", KILLED, path]
     assert subprocess.run(command, cwd=Path(__file__).parents[2]).returncode == -signal.SIGKILL

@@ -16,6 +16,8 @@ from fastsom.data import files, is_large
 from fastsom.search.frame import Sketch
 from tests.large.cases import assert_same_lookups, assert_same_map, blobs, holed, weights_for
 
+pytestmark = pytest.mark.slow
+
 KINDS = ("memmap", "zarr", "hdf5")
 
 
@@ -204,7 +206,6 @@ def test_the_map_goes_on_as_after_a_fit_in_memory(store, tmp_path):
         ("zarr", {}),
     ],
 )
-@pytest.mark.slow
 def test_nothing_loads_the_whole(store, monkeypatch, kind, params):
     def use(large):
         som = fit(large, n_epochs=1, **params)
@@ -235,7 +236,6 @@ def test_the_next_block_is_read_while_this_one_is_in_use(store, monkeypatch):
     assert fit(X)._source(store(X)).reduce(lambda *block: has_read_on.wait(10), min)
 
 
-@pytest.mark.slow
 def test_importing_fastsom_imports_no_storage_library():
     code = "import sys, fastsom; sys.exit(bool({'dask', 'zarr', 'h5py'} & set(sys.modules)))"
     assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0

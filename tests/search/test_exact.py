@@ -65,6 +65,7 @@ def test_each_named_path_is_taken(k, path, dtype, taken):
 @pytest.mark.parametrize("dtype", FLOATS)
 @pytest.mark.parametrize("path", PATHS)
 @pytest.mark.parametrize("name", HARD)
+@pytest.mark.slow
 def test_hard_data(name, path, dtype):
     X, C = hard_data(name, *PATHS[path])
     assert_exact_search(X.astype(dtype), C.astype(dtype))
@@ -99,6 +100,7 @@ def test_mixed_precision(name, path, precision):
     [(2051, 163, 101, normal), (4099, 263, 259, low_rank)],
     ids=["even-variance", "long-sketch"],
 )
+@pytest.mark.slow
 def test_other_wide_data(sizes, name, dtype):
     X, C = hard_data(name, *sizes)
     assert_exact_search(X.astype(dtype), C.astype(dtype))
@@ -135,6 +137,7 @@ def test_all_nodes_in_order(path):
 @pytest.mark.parametrize("dtype", FLOATS)
 @pytest.mark.parametrize("name", HARD)
 @pytest.mark.parametrize("path", TRAINING_PATHS)
+@pytest.mark.slow
 def test_labels_are_exact_after_earlier_searches(path, name, dtype, taken):
     n_rows, grid, width, make = TRAINING_PATHS[path]
     X = hard_data(name, n_rows, 168, width, make)[0].astype(dtype)
@@ -146,6 +149,7 @@ def test_labels_are_exact_after_earlier_searches(path, name, dtype, taken):
 
 @pytest.mark.parametrize("dtype", FLOATS)
 @pytest.mark.parametrize("name", HARD)
+@pytest.mark.slow
 def test_labels_are_exact_for_a_given_start(name, dtype):
     X, C = (part.astype(dtype) for part in hard_data(name, 1027, 168, 95, low_rank))
     som = SOM((12, 14), init=C, n_epochs=0).fit(X)
@@ -154,6 +158,7 @@ def test_labels_are_exact_for_a_given_start(name, dtype):
 
 @pytest.mark.parametrize("dtype", FLOATS)
 @pytest.mark.parametrize("name", HARD)
+@pytest.mark.slow
 def test_stochastic_steps_take_the_exact_winner(name, dtype):
     """With no neighbours and a full step, the winner alone moves, onto the row."""
     X, C = (part.astype(dtype) for part in hard_data(name, 20, 70, 5))

@@ -31,6 +31,7 @@ X, C = abs(normal(60, 5)), abs(normal(12, 5, seed=1))
 @pytest.mark.parametrize("dtype", FLOATS)
 @pytest.mark.parametrize("metric", EXACT)
 @pytest.mark.parametrize("name", HARD)
+@pytest.mark.slow
 def test_hard_data(name, metric, dtype):
     for path in "scan", "exhaustive":
         X, C = (part.astype(dtype) for part in hard_data(name, *PATHS[path]))
@@ -48,6 +49,7 @@ def test_sizes_at_which_a_search_prunes(name, path, metric):
 
 @pytest.mark.parametrize("metric", ["euclidean", *EXACT])
 @pytest.mark.parametrize("name", HARD)
+@pytest.mark.slow
 def test_so_many_neighbors_that_all_nodes_are_sorted(name, metric):
     X, C = (part.astype(np.float32) for part in hard_data(name, 30, 64, 7))
     assert_exact_search(with_holes(X, 0.1), C, (40, 64), metric)

@@ -44,6 +44,7 @@ def assert_naive_run(X, C, case, form, weights, alpha=1, metric="euclidean", tol
 @pytest.mark.parametrize("form", FORMS)
 @pytest.mark.parametrize("metric", METRICS)
 @pytest.mark.parametrize("name", ["rect", "hex-torus-holes", "ring", "graph"])
+@pytest.mark.slow
 def test_naive_form(name, metric, form, weights, alpha):
     X, C = wide_data(len(GRIDS[name].grid))
     after, plain = assert_naive_run(X, C, GRIDS[name], form, WEIGHTS[weights], alpha, metric)

@@ -30,6 +30,7 @@ from tests.cases import (
     trained,
 )
 
+KINDS_OF_GRID = "rect", "hex-torus-holes", "graph"  # `test_rule_on_any_grid` has the others
 no_neighbors = st.sampled_from(
     [{"neighborhood": None}, {"max_width": 0}, {"neighborhood": "geometric", "max_width": 0}]
 )
@@ -59,7 +60,7 @@ def test_without_neighbors_cmeans_is_scikit_learns_kmeans(n_nodes, width, n_epoc
 
 @pytest.mark.parametrize("algorithm", ALGORITHMS)
 @pytest.mark.parametrize("neighborhood", NEIGHBORHOODS)
-@pytest.mark.parametrize("name", GRIDS)
+@pytest.mark.parametrize("name", KINDS_OF_GRID)
 def test_rule_on_each_grid_as_sigma_and_rate_fall(name, neighborhood, algorithm):
     case = GRIDS[name]
     X, start = normal(9, 3), normal(len(case.grid), 3, seed=1)
@@ -95,7 +96,7 @@ def test_rule_on_any_grid(algorithm, case, params, width, batch_size, metric, is
 
 @pytest.mark.parametrize("algorithm", ALGORITHMS)
 @pytest.mark.parametrize("metric", METRICS)
-@pytest.mark.parametrize("name", GRIDS)
+@pytest.mark.parametrize("name", KINDS_OF_GRID)
 def test_rule_in_float32(name, metric, algorithm):
     case = GRIDS[name]
     X, C = np.split(normal(20 + len(case.grid), 5).astype(np.float32), [20])
@@ -286,7 +287,7 @@ def test_cosine_nodes_keep_unit_length_when_rows_cancel(dtype, algorithm):
         assert_close(np.linalg.norm(after), 1, 1e-6)
 
 
-@pytest.mark.parametrize("name", ["rect", "hex-torus-holes", "graph"])
+@pytest.mark.parametrize("name", KINDS_OF_GRID)
 def test_the_geometric_neighborhood_is_spread_through_the_neighbor_graph(name, monkeypatch):
     """Once for the totals, and once, without the node itself, for stuck nodes."""
     grid, kernel = GRIDS[name].grid, Mock(wraps=topology.spread_by_neighbors)

@@ -39,6 +39,7 @@ def new(algorithm, grid=(8, 8), **params):
         *((form, 500, "euclidean") for form in ("sparse", "gaps")),
     ],
 )
+@pytest.mark.slow
 def test_shuffled_chunks_end_near_fit(algorithm, form, size, metric):
     rows = FORMS[form](X)
     som, whole = new(algorithm, metric=metric), new(algorithm, metric=metric).fit(rows)
@@ -46,6 +47,7 @@ def test_shuffled_chunks_end_near_fit(algorithm, form, size, metric):
     assert som.topographic_error(X) < whole.topographic_error(X) + 0.1
 
 
+@pytest.mark.slow
 def test_chunks_of_one_row_unfold_a_map(algorithm):
     rows = X[:400]
     som, whole = streamed(new(algorithm, (3, 4)), rows, 1), new(algorithm, (3, 4)).fit(rows)

@@ -178,6 +178,7 @@ def test_callbacks_see_the_variant_and_can_stop_it(model):
     assert_array_equal(watcher.snapshots[-1].predict(X), model.predict(X))
 
 
+@pytest.mark.slow
 def test_plots(model):
     model.fit(X, Y)
     counts = plot.hits(model, X).collections[0].get_array()
