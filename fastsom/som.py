@@ -35,7 +35,7 @@ from fastsom.training.monitor import Monitor, Watch
 from fastsom.training.run import Run
 from fastsom.training.schedules import SCHEDULES
 from fastsom.training.settings import Settings
-from fastsom.training.streaming import Stream, train_chunk
+from fastsom.training.streaming import Stream, begin_stream, resume_stream
 
 Scheduled = str | float | tuple[float, float] | Callable[[float], float]
 _AUTO = StrOptions({"auto"})
@@ -296,21 +296,25 @@ default="pca"
                 "Use leave_one_out='auto', or fit."
             )
         settings, draft, is_first = self._settings(), copy.copy(self), not hasattr(self, "grid_")
-        chunk = load_source(draft, X, sample_weight, Workers(self.n_jobs), reset=is_first)
+        rows = load_source(draft, X, sample_weight, Workers(self.n_jobs), reset=is_first)
+        rng = settings.make_rng(0 if is_first else self.n_epochs_)
         if is_first:
-            stream, init, past, dtype, n_epochs = None, settings.init, {}, chunk.dtype, 0
+            chunk, past, dtype = begin_stream(rows, settings, rng), {}, rows.dtype
+            stream = Stream(0.0, np.zeros(len(chunk.codebook.values)))
         else:
-            init, stream, past = self._codebook(), self._stream_so_far(), self.history_
+            nodes, stream, past = self._codebook(), self._stream_so_far(), self.history_
             settings = replace(settings, grid=self.grid_, metric=self._fitted_metric)
-            dtype, n_epochs = init.dtype, self.n_epochs_
-        run, stream, entry = train_chunk(chunk, settings, init, stream, n_epochs)
+            chunk, dtype = resume_stream(rows, settings, nodes), nodes.dtype
+        entry = stream.train(*chunk, rng)
         with np.errstate(over="ignore"):
-            nodes = run.codebook.export(dtype)
-        check_values(nodes, f"The map's {dtype} codebook, after this chunk,", chunk.workers)
+            nodes = chunk.codebook.export(dtype)
+        check_values(nodes, f"The map's {dtype} codebook, after this chunk,", rows.workers)
         history = {name: np.append(past.get(name, []), value) for name, value in entry.items()}
-        state = map_state(nodes, run.plan.grid, run.codebook.metric, history) | input_state(draft)
-        labels = run.source.map(partial(bmus, nodes), Entry(np.int32))
-        return self._adopt(state | {"labels_": labels, "_stream": vars(stream)})
+        state = map_state(nodes, check_grid(chunk.settings.grid), chunk.settings.metric, history)
+        labels = chunk.source.map(partial(bmus, nodes), Entry(np.int32))
+        return self._adopt(
+            state | input_state(draft) | {"labels_": labels, "_stream": vars(stream)}
+        )
 
     def _learn(
         self, X: Any, y: Any, sample_weight: Any, watch: Watch, checkpoint: FilePath | None = None

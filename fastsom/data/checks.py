@@ -235,9 +235,7 @@ def check_codebook(
 ) -> np.ndarray:
     """Return a copy of a (n_nodes, n_features) or (rows, cols, n_features) array in node order."""
     options = {"dtype": _FLOATS, "allow_nd": True, "ensure_all_finite": False, "input_name": name}
-    nodes = as_numbers(codebook, name)
-    if sparse.issparse(nodes) or nodes.dtype not in _FLOATS or nodes.ndim != 2 or not nodes.size:
-        nodes = check_array(nodes, **options)  # too slow to repeat for each chunk of a stream
+    nodes = check_array(as_numbers(codebook, name), **options)
     if nodes.ndim == 3 and nodes.shape[:2] == grid.shape and nodes.size:
         nodes = nodes.reshape(-1, nodes.shape[2])[grid._topology.node_cells]  # type: ignore[attr-defined]
     if nodes.ndim != 2 or len(nodes) != len(grid):

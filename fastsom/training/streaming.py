@@ -8,15 +8,15 @@ only while chunks look like earlier ones, and so can stand in for them.
 import math
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from typing import NamedTuple, Self, cast
 
 import numpy as np
 
 from fastsom.data import MemorySource
 from fastsom.parallel import Workers
 from fastsom.search.lookups import count_hits
-from fastsom.training.codebook import Codebook
-from fastsom.training.loop import RULES, begin
+from fastsom.training.codebook import Codebook, make_codebook
+from fastsom.training.loop import RULES, begin, summarize
 from fastsom.training.plan import Plan, stream_plan
 from fastsom.training.regroup import regrouped_hits
 from fastsom.training.run import Run
@@ -29,6 +29,14 @@ _N_STEPS = 30  # of an automatic schedule
 _LEFT_AFTER_SCHEDULE = 0.003  # of the weight won at its start
 _NOVEL_ERROR = 1.15  # a chunk whose error is this many times the last one's is unlike it
 _STEADY_ROWS = 32  # the error of fewer is averaged with the last, or chance would look like novelty
+
+
+class Chunk(NamedTuple):
+    """Rows that are ready to train on, the map that they move, and its settled settings."""
+
+    source: MemorySource
+    codebook: Codebook
+    settings: Settings
 
 
 @dataclass
@@ -51,7 +59,7 @@ class Stream:
         return cls(1.0, hits * 1.0, n_rows, float(error))
 
     def train(
-        self, codebook: Codebook, chunk: MemorySource, settings: Settings, rng: np.random.Generator
+        self, chunk: MemorySource, codebook: Codebook, settings: Settings, rng: np.random.Generator
     ) -> dict[str, float]:
         """Make one pass over a chunk, and return its entry in the history."""
         start, n_nodes = codebook.values.copy(order="K"), len(self.hits)
@@ -112,16 +120,17 @@ class Stream:
             yield part, min(1.0, self.progress + len(part) / horizon)
 
 
-def train_chunk(
-    chunk: MemorySource, settings: Settings, init: Any, stream: Stream | None, n_chunks: int
-) -> tuple[Run, Stream, dict[str, float]]:
-    """Go on with a `stream` from the nodes `init` after `n_chunks`, or begin one.
-
-    Returns the run that holds the map, the stream, and the chunk's entry in the history.
-    """
-    rng = settings.make_rng(n_chunks)
-    run = begin(chunk, replace(settings, init=init, n_epochs=0, tol=0), rng, _LEAST_NODES)
-    stream = stream or Stream(0.0, np.zeros(len(run.plan.grid)))
+def begin_stream(chunk: MemorySource, settings: Settings, rng: np.random.Generator) -> Chunk:
+    """Settle the grid and the metric from a first chunk, and lay out the initial codebook."""
+    run = begin(chunk, replace(settings, n_epochs=0, tol=0), rng, _LEAST_NODES)
     settled = replace(settings, grid=run.plan.grid, metric=run.codebook.metric)
-    source: Any = run.source
-    return run, stream, stream.train(run.codebook, source, settled, rng)
+    return Chunk(cast(MemorySource, run.source), run.codebook, settled)
+
+
+def resume_stream(chunk: MemorySource, settings: Settings, nodes: np.ndarray) -> Chunk:
+    """Go on from checked `nodes`, under settings that have the map's grid and metric."""
+    source = cast(MemorySource, summarize(chunk, settings).source)
+    codebook = make_codebook(source, settings.metric, len(nodes), settings.algorithm)
+    codebook.values[:] = nodes
+    codebook.settle()
+    return Chunk(source, codebook, settings)

@@ -16,6 +16,8 @@ from fastsom.data import files
 from fastsom.training.run import Run
 from tests.large.cases import blobs, holed, weights_for
 
+pytestmark = pytest.mark.slow
+
 X = blobs(1500)
 WORDS = sparse.random_array((300, 1200), density=0.03, format="csr", rng=0)
 END_EPOCH = Run.end_epoch
@@ -190,8 +192,6 @@ def test_other_files_and_bad_paths_are_refused_before_any_epoch(path, epochs):
 KILLED = """
 import os, signal, sys
 from tests.large.test_checkpoint import END_EPOCH, Run, X, make
-
-pytestmark = pytest.mark.slow
 
 Run.end_epoch = lambda run, it: END_EPOCH(run, it) if run.n_epochs < 3 else signal.raise_signal(9)
 make().fit(X, checkpoint=sys.argv[1])
