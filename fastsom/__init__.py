@@ -6,7 +6,14 @@ from types import ModuleType
 from fastsom.grid import Grid
 from fastsom.io import load
 from fastsom.som import SOM
-from fastsom.variants import GrowingSOM, LayeredSOM, SOMClassifier, SOMClustering, SOMRegressor
+from fastsom.variants import (
+    GrowingSOM,
+    LayeredSOM,
+    SOMClassifier,
+    SOMClustering,
+    SOMOutlierDetector,
+    SOMRegressor,
+)
 
 __version__ = "0.1.0"
 __all__ = [
@@ -16,6 +23,7 @@ __all__ = [
     "LayeredSOM",
     "SOMClassifier",
     "SOMClustering",
+    "SOMOutlierDetector",
     "SOMRegressor",
     "load",
 ]

@@ -19,6 +19,7 @@ from fastsom.grid import Grid
 from fastsom.parallel import Workers
 from fastsom.search import Metric, Searcher, lookups, make_searcher, search_rows
 from fastsom.search.impute import fill_gaps
+from fastsom.search.scatter import Scatter
 from fastsom.search.searcher import weighted_sum
 from fastsom.storage import SaveMixin
 from fastsom.storage.classes import private_state
@@ -27,7 +28,8 @@ from fastsom.training.run import HISTORY, History, Run
 
 State = dict[str, Any]  # fitted attributes by name
 
-_LAZY_LABELS = "_lazy_labels"
+LAZY = "_lazy_"  # begins the names of Dask arrays, which are neither saved nor pickled
+_LAZY_LABELS = f"{LAZY}labels"
 
 
 class _LazyLabels:
@@ -69,7 +71,8 @@ class FittedMap(ClassNamePrefixFeaturesOutMixin, TransformerMixin, SaveMixin, Mi
     # As fitted, so that set_params cannot part a codebook from its metric.
     _metric: str | Callable[..., float]
     _metric_params: dict[str, Any]
-    _saved_private: ClassVar[tuple[str, ...]] = ("_metric", "_metric_params")
+    _scatter: tuple | None  # a `Scatter`, in the plain form that files hold
+    _saved_private: ClassVar[tuple[str, ...]] = ("_metric", "_metric_params", "_scatter")
     _n_features_out = 2
 
     def predict(self, X: ArrayLike) -> np.ndarray:
@@ -252,7 +255,9 @@ class FittedMap(ClassNamePrefixFeaturesOutMixin, TransformerMixin, SaveMixin, Mi
 
         A row takes the mean of all nodes, weighted by ``exp(-(distance / e)**2 * sqrt(d) / 3.5)``
         for d features, where e is the least quantization error of the last epochs. A row with
-        nothing observed takes their plain mean.
+        nothing observed takes their plain mean. On a Euclidean map of up to 256 features, its
+        observed departures from that mean then shift the missing values, as features moved
+        together around the nodes in training.
         Under cosine and correlation, the mean is scaled to the row's observed values.
 
         Parameters
@@ -273,7 +278,8 @@ class FittedMap(ClassNamePrefixFeaturesOutMixin, TransformerMixin, SaveMixin, Mi
             error = mean_over(partial(lookups.quantization_errors, codebook), rows)
         else:
             error = 0.0
-        return framed_like(X, source.map_values(partial(fill_gaps, codebook, metric, error)))
+        task = partial(fill_gaps, codebook, metric, error, self._fitted_scatter)
+        return framed_like(X, source.map_values(task))
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "codebook_")
@@ -286,7 +292,7 @@ class FittedMap(ClassNamePrefixFeaturesOutMixin, TransformerMixin, SaveMixin, Mi
 
     def __getstate__(self) -> State:
         state = super().__getstate__()
-        return {name: value for name, value in state.items() if name != _LAZY_LABELS}
+        return {name: value for name, value in state.items() if not name.startswith(LAZY)}
 
     def _check_state(self) -> None:
         if not self.__sklearn_is_fitted__():
@@ -295,17 +301,21 @@ class FittedMap(ClassNamePrefixFeaturesOutMixin, TransformerMixin, SaveMixin, Mi
             if not hasattr(self, name):
                 raise ValueError(f"The map has a codebook_ but no {name}.")
         check_map(self)
+        _ = self._fitted_scatter
 
     def _adopt(self, state: State) -> Self:
         """Take on a whole result in one step, which an interrupt cannot cut in two."""
-        kept = {name: value for name, value in vars(self).items() if not name.endswith("_")}
-        kept.pop(_LAZY_LABELS, None)
-        self.__dict__ = kept | state
+        stale = [name for name in vars(self) if name.endswith("_") or name.startswith(LAZY)]
+        self.__dict__ = {name: it for name, it in vars(self).items() if name not in stale} | state
         return self
 
     @property
     def _fitted_metric(self) -> Metric:
         return Metric(self._metric, self._metric_params)
+
+    @property
+    def _fitted_scatter(self) -> Scatter | None:
+        return Scatter(*self._scatter).checked(self.n_features_in_) if self._scatter else None
 
     def _codebook(self) -> np.ndarray:
         """Return the nodes for a search. They are checked each time, since users may edit them."""
@@ -334,12 +344,17 @@ def map_state(
         "n_features_in_": codebook.shape[1],
         "_metric": metric.name,
         "_metric_params": dict(metric.params),
+        "_scatter": None,
     }
 
 
 def run_state(run: Run) -> State:
     """Return the `map_state` of a run as it stands."""
-    return map_state(run.codebook.export(), run.plan.grid, run.codebook.metric, run.history)
+    nodes, metric = run.codebook.export(), run.codebook.metric
+    state = map_state(nodes, run.plan.grid, metric, run.history)
+    if run.data is not None and Scatter.suits(metric, run.source.n_features):
+        state["_scatter"] = tuple(run.data.as_source().reduce(partial(Scatter.of, nodes), None))
+    return state
 
 
 def labels_state(labels: Any) -> State:

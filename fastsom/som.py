@@ -80,6 +80,14 @@ default="pca"
         (n_nodes, n_features) or (rows, cols, n_features).
     init_scale : float, default=1.0
         Scales a sheet or a box about its middle: below 1 inside the data, above 1 around it.
+    n_init : "auto" or int, default="auto"
+        The number of starts, of which the map with the least distortion at the last sigma is kept.
+        The first is `init`, and the others are rows that lie far apart. "auto" is 7 for a given
+        grid of up to 40 nodes on little data, unless other settings fix the training, and else 1.
+    skip_remote : "auto" or bool, default="auto"
+        Whether to train without the few rows that lie several times as far out as all others, as
+        a mistyped value does. They still get a winner. "auto" does so unless `init` is an array
+        or there is no neighbourhood.
     metric : str or callable, default="euclidean"
         The distance for training and every measure. "euclidean", "cosine", "correlation",
         "manhattan", "chebyshev" and "tanimoto" are compiled, and pass over NaN. Any other name from
@@ -88,7 +96,8 @@ default="pca"
     metric_params : dict, optional
         Keywords for a metric that goes through SciPy.
     n_epochs : "auto" or int, default="auto"
-        The most passes over the data. 0 gives the start.
+        The most passes over the data. 0 gives the start. With "auto", a small map trains on at the
+        last sigma until it is at rest.
     tol : float, default=1e-4
         Stop once sigma has its last value and the nodes move, on average, less than this times the
         root of the data's total variance in an epoch. 0 runs every epoch.
@@ -99,7 +108,9 @@ default="pca"
     verbose : bool or int, default=False
         Whether to show a progress bar.
     random_state : int or RandomState, optional
-        Seeds the start and the order. One seed gives the same bits for every `n_jobs`.
+        Seeds random starts and the order of rows. The default start and rule use neither, so maps
+        that differ only in the seed are mostly equal: see `fastsom.metrics.stability`. One seed
+        gives the same bits for every `n_jobs`.
     n_jobs : int, optional
         The number of threads, as in joblib. By default all cores that the process may use, capped
         by ``OMP_NUM_THREADS`` and ``NUMBA_NUM_THREADS``.
@@ -143,6 +154,8 @@ default="pca"
         "leave_one_out": [_AUTO, "boolean"],
         "init": [StrOptions(set(INITS)), "array-like"],
         "init_scale": [Interval(Real, 0, None, closed="neither")],
+        "n_init": [_AUTO, Interval(Integral, 1, None, closed="left")],
+        "skip_remote": [_AUTO, "boolean"],
         "metric": [str, callable],
         "metric_params": [dict, None],
         "n_epochs": [_AUTO, Interval(Integral, 0, None, closed="left")],
@@ -175,6 +188,8 @@ default="pca"
         leave_one_out: str | bool = "auto",
         init: str | ArrayLike = "pca",
         init_scale: float = 1.0,
+        n_init: str | int = "auto",
+        skip_remote: str | bool = "auto",
         metric: str | Callable[..., float] = "euclidean",
         metric_params: dict[str, Any] | None = None,
         n_epochs: str | int = "auto",
@@ -197,6 +212,8 @@ default="pca"
         self.leave_one_out = leave_one_out
         self.init = init
         self.init_scale = init_scale
+        self.n_init = n_init
+        self.skip_remote = skip_remote
         self.metric = metric
         self.metric_params = metric_params
         self.n_epochs = n_epochs

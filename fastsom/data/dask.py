@@ -9,7 +9,7 @@ import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial, reduce
-from typing import Any, NamedTuple, NoReturn
+from typing import Any, NamedTuple, NoReturn, Self
 
 import dask
 import dask.array as da
@@ -21,7 +21,7 @@ from sklearn.base import BaseEstimator
 from fastsom.data.blocks import Layout, by_block
 from fastsom.data.checks import as_numbers, as_weights
 from fastsom.data.memory import MemorySource
-from fastsom.data.source import Entry, Opener, Result, Source, as_only_result, places_at
+from fastsom.data.source import AS_GIVEN, Entry, Opener, Result, Source, as_only_result, places_at
 from fastsom.parallel import Workers
 from fastsom.search import Hints, Searcher
 from fastsom.search.lookups import count_hits
@@ -148,6 +148,15 @@ class DaskSource(Source):
     @property
     def total_weight(self) -> float:
         return math.fsum(facts.weight for facts in self._facts)
+
+    def keeping(self, is_kept: Callable[[Searcher], np.ndarray]) -> Self:
+        def weigh(block: MemorySource) -> np.ndarray:
+            return is_kept(block.searcher) * (1.0 if block.weights is None else block.weights)
+
+        run = self.searched_by(AS_GIVEN)._delayed(weigh)
+        inputs = enumerate(zip(self.blocks, self.given_weights, strict=True))
+        weights = dask.persist(*(run(number, *both, None) for number, both in inputs))
+        return replace(self, given_weights=weights)
 
     def in_any_order(self, setting: str) -> NoReturn:
         raise ValueError(

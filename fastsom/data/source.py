@@ -123,6 +123,10 @@ class Source(ABC):
         """Return each row's BMU, and the weight that each node wins."""
 
     @abstractmethod
+    def keeping(self, is_kept: Callable[[Searcher], np.ndarray]) -> Self:
+        """Return the same rows with no weight on those not kept. The task sees them as given."""
+
+    @abstractmethod
     def in_any_order(self, setting: str) -> "IndexedSource":
         """Return this source if its rows can be read in any order, or refuse the `setting`."""
 
@@ -190,6 +194,12 @@ class IndexedSource(Source):
         labels = self.map(find_bmus, Entry(np.int32))
         return labels, count_hits(labels, self.given_weights, n_nodes)
 
+    def keeping(self, is_kept: Callable[[Searcher], np.ndarray]) -> Self:
+        """See `Source.keeping`."""
+        weights = self.searched_by(AS_GIVEN).map(is_kept, Entry(bool)) * 1.0
+        given = self.given_weights
+        return replace(self, given_weights=weights if given is None else weights * given)
+
     def in_any_order(self, setting: str) -> Self:
         """See `Source.in_any_order`."""
         return self
@@ -230,7 +240,12 @@ def stack(parts: Sequence[Any]) -> Any:
         return parts[0]
     if all(map(sparse.issparse, parts)):
         return sparse.vstack(parts, format="csr")
-    return np.concatenate([part.toarray() if sparse.issparse(part) else part for part in parts])
+    return np.concatenate(list(map(as_dense, parts)))
+
+
+def as_dense(values: Any) -> np.ndarray:
+    """Return an array, or a sparse one made dense."""
+    return values.toarray() if sparse.issparse(values) else values
 
 
 def as_only_result(task: Callable[[Searcher], Any], searcher: Searcher) -> list:

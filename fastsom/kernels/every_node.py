@@ -19,6 +19,7 @@ from fastsom.kernels.vector import (
     where_less,
 )
 
+_SWEEPS = 10
 GROUP = 2 * LANES  # nodes that are measured together
 
 
@@ -113,6 +114,25 @@ def _dot(a: np.ndarray, b: np.ndarray) -> float:
     for at in range(len(b)):
         total += a[at] * b[at]
     return total
+
+
+@kernel
+def complete_residuals(
+    residuals: np.ndarray, precision: np.ndarray, gaps: np.ndarray, start: int, stop: int
+) -> None:
+    """Replace the NaN in these rows by their mean given the other values, under a gaussian.
+
+    A few Gauss-Seidel sweeps stand for the solve. `gaps` is scratch for a row's missing features.
+    """
+    for row in range(start, stop):
+        values, n_gaps = residuals[row], 0
+        for feature in range(len(values)):
+            if np.isnan(values[feature]):
+                values[feature], gaps[n_gaps] = 0, feature
+                n_gaps += 1
+        for _ in range(_SWEEPS):
+            for feature in gaps[:n_gaps]:
+                values[feature] -= _dot(values, precision[feature]) / precision[feature, feature]
 
 
 @kernel

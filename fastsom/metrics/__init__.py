@@ -8,6 +8,7 @@ from fastsom.metrics.maps import (
     top_features,
     topographic_product,
 )
+from fastsom.metrics.resampling import stability
 
 __all__ = [
     "continuity",
@@ -15,6 +16,7 @@ __all__ = [
     "neighbors_kept",
     "purity",
     "rows_per_node",
+    "stability",
     "top_features",
     "topographic_product",
     "trustworthiness",

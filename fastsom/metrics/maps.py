@@ -16,7 +16,7 @@ from fastsom.data.labels import classify
 from fastsom.grid import Grid, Neighborhood
 from fastsom.metrics.pipelines import map_of, node_features, unwrap
 from fastsom.parallel import Workers
-from fastsom.search import Searcher
+from fastsom.search import lookups
 from fastsom.search.neighbors import DenseSpace
 
 _LEAST_DISTANCE = 1e-12  # of the farthest node's, so that equal nodes have a logarithm
@@ -50,24 +50,10 @@ def distortion(
     if not isinstance(sigma, Real) or not 0 < sigma < math.inf:
         raise ValueError(f"sigma must be a positive number, got {sigma!r}.")
     som, X = unwrap(som, X)
-    task = partial(_distortions, som._codebook(), som.grid_, float(sigma))
+    task = partial(
+        lookups.distortions, som._codebook(), som.grid_, Neighborhood("gaussian"), float(sigma)
+    )
     return mean_over(task, som._source(X, sample_weight))
-
-
-def _distortions(codebook: np.ndarray, grid: Grid, sigma: float, rows: Searcher) -> np.ndarray:
-    """Return each row's distortion, or 0 if it has no winner."""
-    winners, measure, totals = rows.bmus(codebook), rows.measurer(codebook), np.empty(len(rows))
-    reach = grid._topology.reach(Neighborhood("gaussian"), sigma)
-
-    def task(part: slice, members: np.ndarray) -> None:
-        nodes, weights = reach.around(winners[part].clip(0))
-        nodes[winners[part] < 0] = -1
-        measure(members, nodes, squared := np.empty(nodes.shape))
-        np.fmax(squared, 0, out=squared)  # from NaN, where there is no node
-        totals[part] = np.vecdot(squared, weights)
-
-    rows.in_chunks(task, reach.size)
-    return totals
 
 
 def topographic_product(som: FittedMap) -> float:

@@ -19,7 +19,7 @@ _CHUNK_VALUES = 2**17  # rows are sketched in chunks that fit the cache
 
 def spaced_rows(X: np.ndarray, count: int) -> np.ndarray:
     """Return at most `count` rows, spread evenly."""
-    return X[:: -(-len(X) // count)]
+    return X[:: -(-X.shape[0] // count)]
 
 
 def median_row(X: np.ndarray) -> np.ndarray:

@@ -4,18 +4,22 @@ from typing import Any
 
 import numpy as np
 
-from fastsom.kernels.every_node import soft_means
-from fastsom.parallel import Workers
+from fastsom.kernels.every_node import complete_residuals, soft_means
+from fastsom.parallel import Workers, serial_blas
 from fastsom.search import Metric, Searcher, search_rows
+from fastsom.search.scatter import Scatter
 from fastsom.search.unit import unit_rows
 
 _FAINT = 0.1  # if less of a unit vector's length is observed, that says too little of its scale
 # The unit is the squared typical error over the root of the number of features. That is about how
 # far chance moves a squared distance.
 _SOFTNESS = 3.5
+_RIDGE = 0.05
 
 
-def fill_gaps(codebook: np.ndarray, metric: Metric, error: float, plain: Searcher) -> Any:
+def fill_gaps(
+    codebook: np.ndarray, metric: Metric, error: float, scatter: Scatter | None, plain: Searcher
+) -> Any:
     """Return the values of `plain` rows with NaN replaced, as softly as a typical `error`."""
     out, workers = plain.values.copy(), plain.workers
     if not plain.has_gaps:
@@ -23,14 +27,32 @@ def fill_gaps(codebook: np.ndarray, metric: Metric, error: float, plain: Searche
     softness = _SOFTNESS * (2 * error if metric.is_unit else error**2) / codebook.shape[1] ** 0.5
     incomplete = np.flatnonzero(np.isnan(out).any(axis=1))
     given = out[incomplete]
-    estimates = np.full_like(given, np.nan) if metric.is_unit else given.copy()
+    needs_all = metric.is_unit or scatter is not None
+    estimates = np.full_like(given, np.nan) if needs_all else given.copy()
     _fill_softly(search_rows(metric, given, workers, has_gaps=True), codebook, softness, estimates)
     if metric.is_unit:
-        estimates = np.where(
-            np.isnan(given), _in_units_of(given, estimates, metric, workers), given
-        )
-    out[incomplete] = estimates
+        estimates = _in_units_of(given, estimates, metric, workers)
+    elif scatter is not None:
+        estimates = _with_scatter(given, estimates, scatter, workers)
+    out[incomplete] = np.where(np.isnan(given), estimates, given)
     return out
+
+
+def _with_scatter(
+    given: np.ndarray, means: np.ndarray, scatter: Scatter, workers: Workers
+) -> np.ndarray:
+    """Add to `means` what a row's observed departures from them say of its missing ones."""
+    residuals = np.subtract(given, means, dtype=np.float64) / scatter.spreads
+    width, ridge = given.shape[1], _RIDGE + given.shape[1] / scatter.n_rows
+    with serial_blas():
+        values, axes = np.linalg.eigh(scatter.correlations)
+        precision = axes / (values.clip(0) + ridge) @ axes.T
+
+    def task(start: int, stop: int) -> None:
+        complete_residuals(residuals, precision, np.empty(width, np.intp), start, stop)
+
+    workers.run(task, len(given), 20 + width**2)
+    return np.clip(means + residuals * scatter.spreads, scatter.lows, scatter.highs)
 
 
 def _fill_softly(rows: Searcher, codebook: np.ndarray, softness: float, out: np.ndarray) -> None:

@@ -4,7 +4,7 @@ from functools import partial
 
 import numpy as np
 
-from fastsom.grid import Grid
+from fastsom.grid import Grid, Neighborhood
 from fastsom.kernels.place import lie_apart, place_rows
 from fastsom.kernels.vector import LANES, aligned_empty
 from fastsom.search.searcher import Searcher
@@ -59,6 +59,24 @@ def topographic_errors(codebook: np.ndarray, grid: Grid, searcher: Searcher) -> 
         task = partial(lie_apart, pairs, touching.indptr, touching.indices, out)
         searcher.workers.run(task, len(searcher), 5 + touching.nnz / len(codebook))
     return out
+
+
+def distortions(
+    codebook: np.ndarray, grid: Grid, neighborhood: Neighborhood, sigma: float, searcher: Searcher
+) -> np.ndarray:
+    """Return each row's sum of h(BMU, node) times the squared distance, or 0 without a BMU."""
+    winners, measure = searcher.bmus(codebook), searcher.measurer(codebook)
+    reach, totals = grid._topology.reach(neighborhood, sigma), np.empty(len(searcher))
+
+    def task(part: slice, members: np.ndarray) -> None:
+        nodes, weights = reach.around(winners[part].clip(0))
+        nodes[winners[part] < 0] = -1
+        measure(members, nodes, squared := np.empty(nodes.shape))
+        np.fmax(squared, 0, out=squared)  # from NaN, where there is no node
+        totals[part] = np.vecdot(squared, weights)
+
+    searcher.in_chunks(task, reach.size)
+    return totals
 
 
 def hits(codebook: np.ndarray, searcher: Searcher, weights: np.ndarray | None) -> np.ndarray:

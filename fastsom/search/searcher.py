@@ -150,6 +150,11 @@ class Searcher(ABC):
         """Return the distances from each row to its row of `nodes`, with NaN for node -1."""
         return self._measure(codebook, nodes, rows, self.metric.report)
 
+    def squared_distances(self, codebook: np.ndarray, nodes: np.ndarray) -> np.ndarray:
+        """Like `distances`, as `measurer` gives them, but finite, and 0 for node -1."""
+        squared = self._measure(codebook, nodes, None, np.asarray)
+        return np.nan_to_num(squared, copy=False, posinf=1e300)
+
     def take(self, rows: np.ndarray | slice) -> Any:
         """Return these rows in the codebook's space: at unit length under cosine."""
         return self.values[rows]

@@ -7,6 +7,9 @@ from sklearn.base import BaseEstimator
 
 from fastsom.search.metric import BOOLEAN
 from fastsom.storage.archive import FORMAT_VERSION
+from fastsom.storage.classes import private_state
+
+_NEW_IN_VERSION_2 = {"_scatter", "_node_graph", "_winners", "_trend"}
 
 
 class MigratingEstimator(BaseEstimator):
@@ -28,6 +31,9 @@ def migrate(estimator: Any, version: int) -> None:
     """Change the fitted state of a loaded estimator so that it answers as it did when saved."""
     if version < 2:
         _keep_threshold(vars(estimator), "_metric", "_metric_params")
+        if hasattr(estimator, "codebook_"):  # without these, a map answers from its nodes alone
+            for name in _NEW_IN_VERSION_2 & private_state(type(estimator)):
+                vars(estimator).setdefault(name, None)
 
 
 def _keep_threshold(state: dict[str, Any], name: str, params: str) -> None:

@@ -14,12 +14,18 @@ from fastsom.training.codebook import make_codebook
 from fastsom.training.initialization import initialize
 from fastsom.training.minibatch import minibatch
 from fastsom.training.plan import auto_grid, make_plan
+from fastsom.training.remote import without_remote
+from fastsom.training.restarts import count_starts, distortion_of, starts
 from fastsom.training.run import Run
-from fastsom.training.settings import Settings
+from fastsom.training.settings import Settings, is_auto
 from fastsom.training.stochastic import stochastic
 from fastsom.training.summary import Summary
 
 OnEpoch = Callable[[Run], object]
+
+# A later start must lower the distortion by this share. So rounding never chooses between a map and
+# its mirror image, and the default map does not jump between near equals as the data changes.
+_LEAST_GAIN, _LEAST_AUTO_GAIN = 1e-4, 0.03
 
 # Each moves the codebook, and yields after each epoch the weighted sum of the BMUs' distances.
 RULES: dict[str, Callable[[Run], Iterator[float]]] = {
@@ -29,44 +35,63 @@ RULES: dict[str, Callable[[Run], Iterator[float]]] = {
 }
 
 
-def train(source: Source, settings: Settings, on_epoch: OnEpoch = lambda run: False) -> Run:
+def _never_stop(run: Run) -> bool:
+    return False
+
+
+def train(source: Source, settings: Settings, on_epoch: OnEpoch = _never_stop) -> Run:
     """Train a map on the rows of `source`.
 
     `on_epoch` is called before the first epoch and after each. It ends the run by returning True.
+    Of several starts, it sees only the best, which is trained once more for that.
     """
-    run = begin(source, settings, settings.make_rng())
+    data, settings = summarize(source, settings)
+    if (count := count_starts(settings, data)) > 1:
+        settings = _best_start(data, settings, count)
+    return _complete(begin(data, settings, settings.make_rng()), on_epoch)
+
+
+def summarize(source: Source, settings: Settings) -> tuple[Summary, Settings]:
+    """Return the rows that count, as the metric sees them, and the settings with its scale."""
+    if settings.batch_size is not None:
+        source.in_any_order("batch_size")
+    if settings.algorithm != "cmeans":
+        source.in_any_order(f"algorithm={settings.algorithm!r}")
+    data = Summary(source.searched_by(settings.opener, is_repeated=True))
+    if data.n_active == 0:
+        raise ValueError(NO_USABLE_ROW)
+    if settings.skips_remote:
+        data = without_remote(data, settings.metric)
+    if (metric := data.fit_metric(settings.metric)) is not settings.metric:
+        settings = replace(settings, metric=metric)
+        data = Summary(data.source.searched_by(settings.opener, is_repeated=True))
+    return data, replace(settings, skip_remote=False)
+
+
+def begin(data: Summary, settings: Settings, rng: np.random.Generator, least_nodes: int = 1) -> Run:
+    """Settle every "auto", and lay out the initial codebook."""
+    with serial_blas():
+        grid = settings.grid or auto_grid(data, least_nodes)
+        check_codebook_size(len(grid), data.n_features)
+        codebook = make_codebook(data.source, settings.metric, len(grid), settings.algorithm)
+        initialize(settings, data, grid, rng, codebook.values)
+        codebook.settle()
+        return Run(data.source, codebook, make_plan(settings, grid, data), rng, data)
+
+
+def _complete(run: Run, on_epoch: OnEpoch) -> Run:
     run.is_stopped = bool(on_epoch(run))
-    epochs = RULES[settings.algorithm](run)
+    epochs = RULES[run.plan.algorithm](run)
     while not (run.is_stopped or run.is_done):
         run.end_epoch(next(epochs))
         run.is_stopped = bool(on_epoch(run))
     return run
 
 
-def begin(
-    source: Source, settings: Settings, rng: np.random.Generator, least_nodes: int = 1
-) -> Run:
-    """Settle every "auto", and lay out the initial codebook."""
-    if settings.batch_size is not None:
-        source.in_any_order("batch_size")
-    if settings.algorithm != "cmeans":
-        source.in_any_order(f"algorithm={settings.algorithm!r}")
+def _best_start(data: Summary, settings: Settings, count: int) -> Settings:
     with serial_blas():
-        data = summarize(source, settings)
-        metric, source = data.fit_metric(settings.metric), data.source
-        if metric is not settings.metric:
-            source = source.searched_by(replace(settings, metric=metric).opener, is_repeated=True)
-        grid = settings.grid or auto_grid(data, least_nodes)
-        check_codebook_size(len(grid), source.n_features)
-        codebook = make_codebook(source, metric, len(grid), settings.algorithm)
-        initialize(settings, data, grid, rng, codebook.values)
-        codebook.settle()
-        return Run(source, codebook, make_plan(settings, grid, data), rng)
-
-
-def summarize(source: Source, settings: Settings) -> Summary:
-    """Return the statistics of the rows as the metric sees them, or refuse rows of no use."""
-    source = source.searched_by(settings.opener, is_repeated=True)
-    if source.n_active == 0:
-        raise ValueError(NO_USABLE_ROW)
-    return Summary(source)
+        candidates = starts(settings, data, settings.grid or auto_grid(data), count)
+    runs = (_complete(begin(data, it, it.make_rng()), _never_stop) for it in candidates)
+    totals = np.array(list(map(distortion_of, runs)))
+    gain = _LEAST_AUTO_GAIN if is_auto(settings.n_init) else _LEAST_GAIN
+    return candidates[np.argmax(totals <= totals.min() * (1 + gain))]

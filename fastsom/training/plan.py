@@ -19,10 +19,16 @@ _CMEANS_EPOCHS = 30
 _STEPS_PER_NODE = 500
 _MINIBATCH_UPDATES = 32
 _PLAIN_EPOCHS = 3  # the first and the last two leave no row out
-_WIDE_FEATURES = 1000
-_WIDE_ROWS_PER_FEATURE = 10
+_MANY_DIMENSIONS = 300  # text has thousands, sentence embeddings about 100, and images 30
+_ROWS_PER_DIMENSION = 20
 _LAST_SIGMA_LEAVING_OUT = 0.5  # rows cannot pin their own nodes, so the map may sharpen further
 _LAST_SIGMA = {"gaussian": 0.6, "bubble": 1.0, "triangle": 1.45, "epanechnikov": 1.25}
+
+# On a small map, neighbours are far apart and would fade each other's patterns. So it ends with a
+# pull of about 1% between them, and then trains on until its nodes are at rest.
+SMALL_MAP, _LARGE_MAP = 40, 80  # nodes
+_SMALL_LAST_SIGMA = {"gaussian": 1 / 3, "bubble": 0.99, "triangle": 1.01, "epanechnikov": 1.005}
+_SETTLING_EPOCHS = 170
 
 # Few epochs over many rows are cut into stages, each with its own sigma and learning rate.
 _LEAST_STAGES = 64
@@ -69,8 +75,8 @@ def auto_grid(data: Summary, least: int = 1) -> Grid:
     n_nodes = max(n_nodes, least)
     first, second = np.append(data.axis_spreads, 0)[:2]
     ratio = first / max(second, first / 2) if first > 0 else 1
-    rows = round(math.sqrt(n_nodes / ratio))
-    return Grid(rows, max(rows, min(round(n_nodes / rows), 2 * rows, _MOST_AUTO_NODES // rows)))
+    rows, most = round(math.sqrt(n_nodes / ratio)), max(_MOST_AUTO_NODES, least)
+    return Grid(rows, max(rows, min(round(n_nodes / rows), 2 * rows, most // rows)))
 
 
 def make_plan(settings: Settings, grid: Grid, data: Summary) -> Plan:
@@ -91,11 +97,15 @@ def make_plan(settings: Settings, grid: Grid, data: Summary) -> Plan:
         n_stages = max(1, min(most, -(-_LEAST_STAGES // max(n_epochs, 1))))
     progress = np.linspace(0, 1, n_epochs * n_stages).reshape(n_epochs, n_stages)
     if progress.size == 1 and is_auto(settings.sigma):  # a wide sigma would only shrink the map
-        settings = replace(settings, sigma=_auto_sigma(settings, grid, leave_one_out=False)[1])
+        settings = replace(settings, sigma=auto_sigma(settings, grid, leave_one_out=False)[1])
     row_weight = data.total_weight / data.n_active
     plan = _plan_at(settings, grid, progress, batch_size, row_weight)
+    is_full_batch = algorithm == "cmeans" and batch_size == data.n_active
     if _leaves_one_out(settings, plan, data) and n_epochs > _PLAIN_EPOCHS:
         plan = _plan_at(settings, grid, progress, batch_size, row_weight, leave_one_out=True)
+    elif is_full_batch and is_auto(settings.n_epochs) and len(grid) < _LARGE_MAP:
+        progress = np.vstack([progress, np.ones((_SETTLING_EPOCHS, 1))])
+        plan = _plan_at(settings, grid, progress, batch_size, row_weight)
     return replace(
         plan,
         n_dealt=n_dealt if settings.shuffle else 1,
@@ -121,7 +131,7 @@ def _plan_at(
     algorithm, schedule = settings.algorithm, settings.schedule
     neighborhood = settings.neighborhood
     sigma, rate = settings.sigma, settings.learning_rate
-    sigma = _auto_sigma(settings, grid, leave_one_out) if is_auto(sigma) else sigma
+    sigma = auto_sigma(settings, grid, leave_one_out) if is_auto(sigma) else sigma
     rate = _auto_rate(algorithm, batch_size / len(grid)) if is_auto(rate) else rate
     sigmas = evaluate("sigma", sigma, schedule, progress.ravel(), np.inf) * neighborhood.has_sigma
     most_rate = np.inf if algorithm == "minibatch" else 1
@@ -153,23 +163,26 @@ def _leaves_one_out(settings: Settings, plan: Plan, data: Summary) -> bool:
     }
     obstacle = next((reason for reason, holds in obstacles.items() if holds), None)
     if is_auto(setting):
-        is_wide = data.n_features >= max(_WIDE_FEATURES, data.n_samples / _WIDE_ROWS_PER_FEATURE)
-        return is_wide and plan.neighborhood.last_ring > 0 and obstacle is None
+        least = max(_MANY_DIMENSIONS, data.n_samples / _ROWS_PER_DIMENSION)
+        is_possible = plan.neighborhood.last_ring > 0 and obstacle is None
+        return is_possible and data.n_features >= least and data.n_dimensions >= least
     if setting and obstacle:
         raise ValueError(f"leave_one_out=True {obstacle}. Use leave_one_out='auto' or False.")
     return bool(setting)
 
 
-def _auto_sigma(settings: Settings, grid: Grid, leave_one_out: bool) -> tuple[float, float]:
+def auto_sigma(settings: Settings, grid: Grid, leave_one_out: bool) -> tuple[float, float]:
     """Start at half the side, unless the steps are better spent refining an ordered sheet."""
-    side, last = grid._topology.side, _LAST_SIGMA.get(str(settings.neighborhood.kind), 1.0)
-    if settings.neighborhood.kind != "gaussian":
+    side, kind = grid._topology.side, str(settings.neighborhood.kind)
+    ends = _SMALL_LAST_SIGMA.get(kind, 1.0), _LAST_SIGMA.get(kind, 1.0)
+    last = float(np.interp(len(grid), (SMALL_MAP, _LARGE_MAP), ends))
+    if kind != "gaussian":
         return max(side / 2, last), last
-    last = _LAST_SIGMA_LEAVING_OUT if leave_one_out else last
+    last = min(last, _LAST_SIGMA_LEAVING_OUT) if leave_one_out else last
     is_sheet = isinstance(settings.init, str) and settings.init == "pca"
     is_ordered = is_sheet and grid.wrap is None and min(grid.shape or [1]) > 1
     refines = is_ordered and (leave_one_out or settings.algorithm == "stochastic")
-    return max(side / (6 if refines else 2), last), last
+    return max(side / (6 if refines else 2), ends[1]), last
 
 
 def _auto_rate(algorithm: str, batch_rows_per_node: float) -> float | tuple[float, float]:

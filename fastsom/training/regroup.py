@@ -27,6 +27,7 @@ _BRIEF_RUN: dict[str, Any] = {
     "batch_size": None,
     "leave_one_out": False,
     "tol": 0,
+    "n_init": 1,
     "random_state": 0,
     "rows_are_nodes": True,
 }

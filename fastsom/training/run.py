@@ -9,6 +9,7 @@ import numpy as np
 from fastsom.data import Source
 from fastsom.training.codebook import Codebook
 from fastsom.training.plan import Plan
+from fastsom.training.summary import Summary
 
 History = dict[str, np.ndarray]
 
@@ -28,6 +29,7 @@ class Run:
     codebook: Codebook
     plan: Plan
     rng: np.random.Generator
+    data: Summary | None = None  # of the source; a chunk of a stream has none
     shifts: list[float] = field(default_factory=list)
     error_sums: list[float] = field(default_factory=list)
     memory: dict[str, Any] = field(default_factory=dict)

@@ -28,6 +28,8 @@ class Settings:
     leave_one_out: str | bool
     init: Any
     init_scale: float
+    n_init: Any
+    skip_remote: str | bool
     n_epochs: Any
     tol: float
     batch_size: int | None
@@ -50,6 +52,13 @@ class Settings:
         }
         given = {it.name: getattr(som, it.name) for it in fields(cls) if hasattr(som, it.name)}
         return cls(**given | parsed)
+
+    @property
+    def skips_remote(self) -> bool:
+        """Whether remote rows get no weight. With "auto", k-means and a given start stay exact."""
+        if is_auto(self.skip_remote):
+            return self.neighborhood.last_ring > 0 and isinstance(self.init, str)
+        return bool(self.skip_remote)
 
     @property
     def opener(self) -> Opener:

@@ -122,14 +122,15 @@ class Stream:
 
 def begin_stream(chunk: MemorySource, settings: Settings, rng: np.random.Generator) -> Chunk:
     """Settle the grid and the metric from a first chunk, and lay out the initial codebook."""
-    run = begin(chunk, replace(settings, n_epochs=0, tol=0), rng, _LEAST_NODES)
-    settled = replace(settings, grid=run.plan.grid, metric=run.codebook.metric)
+    data, settings = summarize(chunk, settings)
+    run = begin(data, replace(settings, n_epochs=0, tol=0), rng, _LEAST_NODES)
+    settled = replace(settings, grid=run.plan.grid)
     return Chunk(cast(MemorySource, run.source), run.codebook, settled)
 
 
 def resume_stream(chunk: MemorySource, settings: Settings, nodes: np.ndarray) -> Chunk:
     """Go on from checked `nodes`, under settings that have the map's grid and metric."""
-    source = cast(MemorySource, summarize(chunk, settings).source)
+    source = cast(MemorySource, summarize(chunk, settings)[0].source)
     codebook = make_codebook(source, settings.metric, len(nodes), settings.algorithm)
     codebook.values[:] = nodes
     codebook.settle()

@@ -8,15 +8,19 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 from scipy.sparse.linalg import aslinearoperator
+from sklearn.utils.extmath import safe_sparse_dot
 
-from fastsom.data import Source
+from fastsom.data import MemorySource, Source
 from fastsom.data.source import stack
+from fastsom.parallel import serial_blas
 from fastsom.search import Metric, Searcher
+from fastsom.search.frame import spaced_rows
 from fastsom.search.metric import ONE_HOT_REMEDY
 from fastsom.search.pca import less_mean, principal_axes
 from fastsom.search.searcher import NO_ROWS
 
 _SAMPLE_VALUES = 2**19
+_PAIRED_ROWS = 512
 _SAMPLE_ROWS = (2048, 8192)  # least and most
 
 
@@ -26,7 +30,8 @@ class Summary:
     A weight of 2 gives the same statistics as the row given twice, and 0 as the row left out.
     """
 
-    def __init__(self, source: Source) -> None:
+    def __init__(self, source: Source, size: int | None = None) -> None:
+        self._size = size or _sample_size(source.n_features)
         self.source, self.n_features, self.n_samples = source, source.n_features, source.n_samples
         self.n_active, self.total_weight = source.n_active, source.total_weight
 
@@ -42,12 +47,19 @@ class Summary:
 
     @cached_property
     def _drawn(self) -> tuple[Any, np.ndarray | None]:
-        if self.n_samples > (size := _sample_size(self.n_features)):
+        if self.n_samples > (size := self._size):
             jitter = np.random.default_rng(0).random(size)
             return self.source.sample((np.arange(size) + jitter) / size), None
         rows, weights = zip(*self.source.reduce(_with_weights, operator.add), strict=True)
         kept = np.concatenate(weights)
         return stack(rows), None if (kept == 1).all() else kept
+
+    def as_source(self) -> MemorySource:
+        """Return the sample as a source of its own."""
+        source = self.source
+        return MemorySource(
+            self.sample, self.sample_weights, source.workers, has_nan=source.has_gaps
+        )
 
     def fit_metric(self, metric: Metric) -> Metric:
         """Return the metric with any scale that it takes from data. Refuse data it cannot see."""
@@ -58,7 +70,8 @@ class Summary:
                 f"and all rows are equal. {ONE_HOT_REMEDY}"
             )
         if metric.missing_param:
-            return metric.with_scale_of(self.filled(self.sample), self.sample_weights)
+            with serial_blas():
+                return metric.with_scale_of(self.filled(self.sample), self.sample_weights)
         return metric
 
     def box(self) -> np.ndarray:
@@ -81,7 +94,7 @@ class Summary:
     def n_distinct(self) -> int:
         """The number of distinct rows in the sample."""
         axis = np.random.default_rng(0).standard_normal(self.n_features)
-        return len(np.unique(_row_keys(self.sample, axis)))
+        return len(np.unique(row_keys(self.sample, axis)))
 
     def filled(self, rows: Any) -> np.ndarray:
         """Return a few rows as a dense array without gaps."""
@@ -94,10 +107,11 @@ class Summary:
         """The mean row."""
         if sparse.issparse(self.sample):
             return self._shares @ self.sample
+        average = partial(np.einsum, "i,ij->j", self._shares)  # which wakes no BLAS threads
         if not self.source.has_gaps:
-            return np.einsum("i,ij->j", self._shares, self.sample)
-        observed = self._shares @ ~np.isnan(self.sample)
-        mean = self._shares @ np.nan_to_num(self.sample) / np.where(observed > 0, observed, 1)
+            return average(self.sample)
+        observed = average(~np.isnan(self.sample))
+        mean = average(np.nan_to_num(self.sample)) / np.where(observed > 0, observed, 1)
         if len(rare := np.flatnonzero(observed == 0)):  # too rare for the sample
             sums, counts = self.source.reduce(partial(_observed_sums, rare), np.add)
             if not counts.all():
@@ -145,6 +159,18 @@ class Summary:
         """The standard deviation along each of `axes`."""
         return np.sqrt(self._shares @ (self.centred @ self.axes) ** 2)
 
+    @property
+    def n_dimensions(self) -> float:
+        """The participation ratio: the count of equal, independent features that X is like."""
+        rows = spaced_rows(self.sample, _PAIRED_ROWS).astype(np.float64)
+        rows = rows if sparse.issparse(rows) else self.filled(rows) - self.mean
+        rows = rows / (abs(rows).max() or 1)
+        products = safe_sparse_dot(rows, rows.T, dense_output=True)
+        products += products.mean() - products.mean(axis=0) - products.mean(axis=1)[:, None]
+        variance = products.diagonal().mean()
+        np.fill_diagonal(products, 0)
+        return float(variance**2 / max(np.mean(products**2), 1e-300))
+
     def spans(self, axes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Return the 1st and 99th percentile along each axis, or the range where those meet."""
         along = (self.centred @ axes).T
@@ -160,7 +186,7 @@ class Summary:
         return low, high
 
 
-def _row_keys(rows: Any, axis: np.ndarray) -> np.ndarray:
+def row_keys(rows: Any, axis: np.ndarray) -> np.ndarray:
     """Return a number for each row, which for a random `axis` only equal rows share."""
     # BLAS could round equal rows differently, depending on where they stand.
     return rows @ axis if sparse.issparse(rows) else np.einsum("ij,j", np.nan_to_num(rows), axis)
@@ -224,7 +250,7 @@ def _distinct_keys(
     for members, part in _in_parts(block, weights):
         has_gaps = fill is not None and block.has_gaps
         rows.append(members)
-        keys.append(_row_keys(np.where(np.isnan(part), fill, part) if has_gaps else part, axis))
+        keys.append(row_keys(np.where(np.isnan(part), fill, part) if has_gaps else part, axis))
     firsts = _first_places(all_keys := np.concatenate(keys))
     return [(len(block), np.concatenate(rows)[firsts], all_keys[firsts])]
 

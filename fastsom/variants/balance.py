@@ -1,6 +1,6 @@
 """Weighs layers against each other, and trains a map on them."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -23,8 +23,9 @@ from fastsom.search.layers import (
     with_columns,
 )
 from fastsom.search.unit import prepare_nodes
-from fastsom.training.loop import begin, train
+from fastsom.training.loop import begin, summarize, train
 from fastsom.training.monitor import Watch
+from fastsom.training.remote import without_remote
 from fastsom.training.run import Run
 from fastsom.training.settings import Settings
 from fastsom.training.summary import Summary
@@ -53,7 +54,7 @@ class Stack:
                 raise ValueError("An array as init needs its grid. Pass grid=(rows, cols).")
             init = check_codebook(init, settings.grid, "init", len(self.scales))
             init = scaled(self._with_unit_layers(init), self.scales)
-        return replace(settings, metric=EUCLIDEAN, init=init)
+        return replace(settings, metric=EUCLIDEAN, init=init, skip_remote=False)
 
     def train(self, settings: Settings, watch: Watch, finish: Callable[[State], State]) -> State:
         """Train with `plain_settings`, and `finish` the map, which is in the data's units."""
@@ -64,7 +65,7 @@ class Stack:
                     "algorithm='stochastic' takes only Euclidean layers. "
                     "Use algorithm='cmeans' or 'minibatch' with other metrics."
                 )
-            start = begin(source, replace(settings, n_epochs=0), settings.make_rng())
+            start = begin(*summarize(source, replace(settings, n_epochs=0)), settings.make_rng())
             init = start.codebook.export() / scales
             settings = replace(settings, grid=start.plan.grid, init=init, metric=metric)
             source, scales = self.mixed, np.ones_like(scales)
@@ -82,6 +83,19 @@ class Stack:
                 nodes = codebook.take(layer.columns, axis=1)
                 codebook[:, layer.columns] = prepare_nodes(nodes, layer.metric)
         return codebook
+
+
+def without_remote_in(source: MemorySource, layers: Iterable[Layer]) -> MemorySource:
+    """Take the weight off rows that are remote in any one layer, whatever the others' units."""
+    if source.has_gaps:
+        _ = Summary(source).mean  # refuses an empty column by its number in X
+    for layer in layers:
+        is_whole = np.array_equal(layer.columns, np.arange(source.n_features))
+        values = source.values if is_whole else source.values[:, layer.columns]
+        data = Summary(replace(source, values=values))
+        weights = without_remote(data, layer.metric).source.given_weights
+        source = replace(source, given_weights=weights)
+    return source
 
 
 def stack_layers(

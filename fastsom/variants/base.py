@@ -28,10 +28,6 @@ GridLike = str | tuple[int, int] | Grid
 
 _MAP_PARAMS = inspect.signature(SOM).parameters
 
-# With few rows for each node, a sharp map gives single outliers nodes of their own.
-_FEW_ROWS_PER_NODE = (3.5, 4.5)
-_SIGMA_FOR_FEW_ROWS = 1.0
-
 
 class Variant(CallbackSupportMixin, FittedMap, metaclass=ABCMeta):
     """An estimator that trains a map as `SOM` does, and makes more of it.
@@ -71,7 +67,8 @@ class Variant(CallbackSupportMixin, FittedMap, metaclass=ABCMeta):
         Parameters
         ----------
         X : array-like or sparse matrix, shape (n_samples, n_features)
-            `SOMClustering` reads a file or a Dask array as `SOM.fit` does. The others load it.
+            `SOMClustering` and `SOMOutlierDetector` read a file or a Dask array block by block. The
+            others load it.
         y : array-like, shape (n_samples,) or (n_samples, n_outputs)
             The target of `SOMClassifier` and `SOMRegressor`. The others ignore it.
         sample_weight : array-like, shape (n_samples,), optional
@@ -144,13 +141,14 @@ def has_auto_sigma(settings: Settings) -> bool:
     return is_auto(settings.sigma) and settings.neighborhood.kind == "gaussian"
 
 
-def ending_at(last: float, settings: Settings, source: Source) -> Settings:
-    """Let an automatic sigma fall from half the side to `last`, or stay wider if rows are few."""
-    if not has_auto_sigma(settings):
-        return settings
-    if (grid := settings.grid) is None:
-        with serial_blas():
-            grid = auto_grid(summarize(source, settings))
-    rows_per_node, wide = source.n_samples / len(grid), max(last, _SIGMA_FOR_FEW_ROWS)
-    last = float(np.interp(rows_per_node, _FEW_ROWS_PER_NODE, (wide, last)))
-    return replace(settings, grid=grid, sigma=(max(grid._topology.side / 2, last), last))
+def default_grid(source: Source, settings: Settings, least_nodes: int = 1) -> Grid:
+    """Return the grid that `SOM` would choose for these rows."""
+    with serial_blas():
+        return auto_grid(summarize(source, settings)[0], least_nodes)
+
+
+def ending_at(last: float, settings: Settings) -> Settings:
+    """Let an automatic sigma fall from half the side of the settings' grid to `last`."""
+    assert settings.grid is not None
+    first = max(settings.grid._topology.side / 2, last)
+    return replace(settings, sigma=(first, last)) if has_auto_sigma(settings) else settings

@@ -16,7 +16,7 @@ from fastsom.limits import MAX_NODES, check_table_size
 from fastsom.parallel import serial_blas
 from fastsom.search import Searcher
 from fastsom.search.lookups import count_hits
-from fastsom.training.loop import train
+from fastsom.training.loop import summarize, train
 from fastsom.training.monitor import Watch
 from fastsom.training.plan import auto_grid
 from fastsom.training.run import Run
@@ -88,7 +88,8 @@ class GrowingSOM(FitPredictMixin, Variant):
         self.growth = growth
 
     def _train(self, source: Source, y: Any, settings: Settings, watch: Watch) -> State:
-        most, past = self._checked_limit(settings.grid, source), dict[str, np.ndarray]()
+        data, settings = summarize(source, settings)
+        most, past = self._checked_limit(settings.grid, data), dict[str, np.ndarray]()
         if has_auto_sigma(settings):
             settings = replace(settings, sigma=_ROUND_SIGMAS)
         if settings.algorithm == "cmeans" and is_auto(settings.n_epochs):
@@ -100,7 +101,7 @@ class GrowingSOM(FitPredictMixin, Variant):
             return run_state(run) | {"history_": history, "n_epochs_": len(history["shift"])}
 
         while True:
-            run = train(source, settings, partial(watch, describe))
+            run = train(data.source, settings, partial(watch, describe))
             labels = run.labels_and_hits()[0]
             state = describe(run) | {"labels_": labels}
             codebook, past = state["codebook_"], state["history_"]
@@ -111,21 +112,21 @@ class GrowingSOM(FitPredictMixin, Variant):
                 return state
             count = min(max(math.ceil(self.growth * len(codebook)), 1), most - len(codebook))
             grid, codebook = grow(run.plan.grid, codebook, errors, count)
-            settings = replace(settings, grid=grid, init=codebook)
+            settings = replace(settings, grid=grid, init=codebook, n_init=1)
 
-    def _checked_limit(self, grid: Any, source: Source) -> int:
+    def _checked_limit(self, grid: Any, data: Summary) -> int:
         """Return the most nodes that the map may grow to."""
         if grid.shape is None or grid.wrap is not None:
             raise ValueError(f"{grid} has no border to grow at. Use a lattice that does not wrap.")
         if isinstance(self.max_nodes, str):
             with serial_blas():
-                return len(auto_grid(Summary(source)))
+                return len(auto_grid(data))
         if self.max_nodes < len(grid):
             raise ValueError(
                 f"max_nodes={self.max_nodes} is less than the {len(grid)} nodes of the start. "
                 "Raise it, or use a smaller grid."
             )
-        check_table_size("codebook", self.max_nodes, source.n_features, "Use a smaller max_nodes.")
+        check_table_size("codebook", self.max_nodes, data.n_features, "Use a smaller max_nodes.")
         return self.max_nodes
 
 

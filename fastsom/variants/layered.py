@@ -19,7 +19,7 @@ from fastsom.search.searcher import weighted_sum
 from fastsom.search.unit import unit_rows
 from fastsom.training.monitor import Watch
 from fastsom.training.settings import Settings
-from fastsom.variants.balance import Stack, stack_layers
+from fastsom.variants.balance import Stack, stack_layers, without_remote_in
 from fastsom.variants.base import GridLike, Variant
 
 
@@ -110,7 +110,10 @@ class LayeredSOM(FitPredictMixin, Variant):
         return framed_like(X, out)
 
     def _train(self, source: MemorySource, y: Any, settings: Settings, watch: Watch) -> State:
-        stack = stack_layers(source, self._checked_layers(source.n_features), self.balance)
+        layers = self._checked_layers(source.n_features)
+        if settings.skips_remote:
+            source = without_remote_in(source, layers.values())
+        stack = stack_layers(source, layers, self.balance)
         metric = layer_metric(stack.layers)
 
         def finish(state: State) -> State:

@@ -1,139 +1,37 @@
-"""Maps that predict a target."""
+"""Maps that predict classes and numbers."""
 
-from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
-from numbers import Real
 from typing import Any, ClassVar
 
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import ClassifierMixin, MultiOutputMixin, RegressorMixin
 from sklearn.metrics import r2_score
-from sklearn.utils.validation import check_consistent_length, check_is_fitted
+from sklearn.utils.validation import check_consistent_length
 
 from fastsom.base import State
-from fastsom.compat import Interval
 from fastsom.data import MemorySource
-from fastsom.data.checks import NO_USABLE_ROW, as_weights, check_codebook
+from fastsom.data.checks import as_weights
+from fastsom.data.source import Entry
 from fastsom.limits import check_table_size
 from fastsom.search import EUCLIDEAN, Metric, search_rows
 from fastsom.search.csr import membership
-from fastsom.search.layers import Layer, layers_of
-from fastsom.search.unit import prepare_nodes
+from fastsom.search.layers import Layer
 from fastsom.training.monitor import Watch
 from fastsom.training.settings import Settings
-from fastsom.variants.balance import stack_layers
-from fastsom.variants.base import GridLike, Variant, ending_at
+from fastsom.variants.balance import without_remote_in
+from fastsom.variants.base import GridLike, default_grid, ending_at
+from fastsom.variants.target_layer import Supervised
 from fastsom.variants.targets import Targets, check_labels, check_outputs
+from fastsom.variants.trend import Trend
+
+_NODES_PER_CLASS, _ROOMY_NODES_PER_CLASS = 8, 10
+_LAST_SIGMA, _SMOOTH_SIGMA, _REGRESSOR_SIGMA = 0.45, 1.0, 0.5
+_FEW_ROWS_PER_NODE = (3.5, 4.5)
 
 
-class _Supervised(Variant):
-    """Trains on the features beside a target layer, and keeps a target for each node."""
-
-    _parameter_constraints: ClassVar[dict[str, list]] = Variant._parameter_constraints | {
-        "target_weight": [Interval(Real, 0, None, closed="neither")]
-    }
-    _saved_private = ("_overall",)
-    _last_sigma: ClassVar[float]
-    _overall: np.ndarray  # the answer for a row that has no winner
-
-    def __init__(
-        self, grid: GridLike = "auto", *, target_weight: float = 1.0, **params: Any
-    ) -> None:
-        super().__init__(grid, **params)
-        self.target_weight = target_weight
-
-    def _train_on(
-        self,
-        source: MemorySource,
-        targets: Targets,
-        settings: Settings,
-        watch: Watch,
-        describe: Callable[[np.ndarray], State],
-    ) -> State:
-        """Train on the features beside the targets, and `describe` the table of answers.
-
-        The table has a row for each node, and a last one for rows without a winner.
-        """
-        features = source.searched_by(settings.opener)
-        if features.n_active == 0:
-            raise ValueError(NO_USABLE_ROW)
-        weights = as_weights(features.weights, len(source))
-        guesses, winners = targets.mean(weights)[None], np.zeros(len(source), np.intp)
-
-        def answers(state: State) -> tuple[State, np.ndarray, np.ndarray]:
-            """Return the map of the features alone, the rows' winners in it, and the table."""
-            state, own = _split(state, settings.metric, source.n_features)
-            metric = Metric(state["_metric"], state["_metric_params"])
-            rows = search_rows(metric, source.values, source.workers, source.has_gaps)
-            winners = rows.bmus(state["codebook_"])
-            return state, winners, targets.tally(winners, weights, own)
-
-        def finish(state: State) -> State:
-            state, _, table = answers(state)
-            return state | describe(table)
-
-        X = features.searcher.take(slice(None))
-        train = partial(self._train_layers, features, settings)
-        if not targets.is_known[weights > 0].all():
-            # Guessed targets let unlabelled rows share nodes with the labelled rows that they
-            # resemble, which is more accurate than leaving the gaps.
-            both, counted = targets.beside(X, guesses, winners), weights * targets.is_known.any(1)
-            if source.has_gaps:  # the labelled rows may all lack a feature
-                both[:, np.flatnonzero(counted @ ~np.isnan(X) == 0)] = 0
-            _, winners, guesses = answers(train(both, counted, lambda *_: False, dict))
-            del both
-        return train(targets.beside(X, guesses, winners), weights, watch, finish)
-
-    def _train_layers(
-        self,
-        features: MemorySource,
-        settings: Settings,
-        both: Any,
-        weights: np.ndarray,
-        watch: Watch,
-        finish: Callable[[State], State],
-    ) -> State:
-        """Train one map on `both`: the features beside complete targets. It is overwritten."""
-        width, metric, columns = features.n_features, settings.metric, np.arange(both.shape[1])
-        source = MemorySource(both, weights, features.workers, has_nan=features.has_gaps)
-        if not isinstance(settings.init, str) and settings.grid is not None:
-            start = prepare_nodes(
-                check_codebook(settings.init, settings.grid, "init", width), metric
-            )
-            middle = (weights.astype(both.dtype) @ both)[width:] / weights.sum()
-            settings = replace(settings, init=np.hstack([start, np.tile(middle, (len(start), 1))]))
-        layers = {
-            "X": Layer(columns[:width], EUCLIDEAN if metric.is_unit else metric, 1.0),
-            "y": Layer(columns[width:], EUCLIDEAN, float(self.target_weight)),
-        }
-        stack = stack_layers(source, layers, balance=True, overwrite=True)
-        settings = ending_at(self._last_sigma, stack.plain_settings(settings), stack.plain)
-        return stack.train(settings, watch, finish)
-
-    def _answers(self, name: str) -> np.ndarray:
-        """Return a per-node attribute, and then the answer for a row without a winner."""
-        check_is_fitted(self)
-        return np.concatenate([getattr(self, name), self._overall[None]])
-
-
-def _split(state: State, metric: Metric, width: int) -> tuple[State, np.ndarray]:
-    """Return the attributes of a map of the features alone, and its nodes' target layer."""
-    layer = layers_of(Metric(state["_metric"], state["_metric_params"]))[0]
-    metric, nodes = metric if metric.is_unit else layer.metric, state["codebook_"]
-    errors = state["history_"]["quantization_error"] / np.sqrt(layer.factor)
-    own = {
-        "codebook_": prepare_nodes(nodes[:, :width].copy(), metric),
-        "history_": state["history_"]
-        | {"quantization_error": errors**2 / 2 if metric.is_unit else errors},
-        "_metric": metric.name,
-        "_metric_params": dict(metric.params),
-    }
-    return state | own, nodes[:, width:].astype(np.float64)
-
-
-class SOMClassifier(ClassifierMixin, _Supervised):
+class SOMClassifier(ClassifierMixin, Supervised):
     """A map that is trained on the features beside the classes, and predicts from the features.
 
     A row gets the classes of the training rows that share its winner. The node's own class layer,
@@ -142,13 +40,14 @@ class SOMClassifier(ClassifierMixin, _Supervised):
     Parameters
     ----------
     grid : "auto", (rows, cols) or Grid, default="auto"
+        "auto" is as for `SOM`, but has at least eight nodes for each class.
     target_weight : float, default=1.0
         The variance of the classes in training, as a multiple of that of the features.
     unlabeled : object, optional
         A label, such as -1, that marks a row as unlabelled. None and NaN always do.
     **params
         The keywords of `SOM`. For the gaussian, ``sigma="auto"`` ends at 0.45, or at 1 if there
-        are fewer than about four rows for each node.
+        are fewer than about four rows for each node and at least ten nodes for each class.
 
     Attributes
     ----------
@@ -166,10 +65,9 @@ class SOMClassifier(ClassifierMixin, _Supervised):
     array([7])
     """
 
-    _parameter_constraints: ClassVar[dict[str, Any]] = _Supervised._parameter_constraints | {
+    _parameter_constraints: ClassVar[dict[str, Any]] = Supervised._parameter_constraints | {
         "unlabeled": "no_validation"
     }
-    _last_sigma = 0.45
     classes_: np.ndarray
 
     def __init__(
@@ -237,7 +135,7 @@ class SOMClassifier(ClassifierMixin, _Supervised):
         check_table_size("table of classes", len(source), len(classes), "Use fewer classes.")
         targets = Targets(membership(codes, None, len(classes)), codes[:, None] >= 0)
 
-        def describe(table: np.ndarray) -> State:
+        def describe(table: np.ndarray, _: State) -> State:
             shares = table + np.finfo(float).tiny
             shares /= shares.sum(axis=1, keepdims=True)
             nodes = {
@@ -246,17 +144,31 @@ class SOMClassifier(ClassifierMixin, _Supervised):
             }
             return nodes | {"classes_": classes, "_overall": shares[-1]}
 
-        return self._train_on(source, targets, settings, watch, describe)
+        usual = self._without_remote(source, settings)
+        return self._train_on(
+            _with_all_classes(source, usual, codes), targets, settings, watch, describe
+        )
+
+    def _settled(self, settings: Settings, source: MemorySource, n_targets: int) -> Settings:
+        least = min(_NODES_PER_CLASS * n_targets, 3 * int(source.n_samples))
+        grid = settings.grid or default_grid(source, settings, least)
+        # With few rows for each node, a sharp map would give single outliers nodes of their own.
+        # But a smooth one needs room between the classes.
+        is_roomy = len(grid) >= _ROOMY_NODES_PER_CLASS * n_targets
+        ends = _SMOOTH_SIGMA if is_roomy else _LAST_SIGMA, _LAST_SIGMA
+        last = np.interp(source.n_samples / len(grid), _FEW_ROWS_PER_NODE, ends)
+        return ending_at(float(last), replace(settings, grid=grid))
 
     def _check_answers(self) -> None:
         self._check_per_node("node_proba_", len(getattr(self, "classes_", ())))
 
 
-class SOMRegressor(MultiOutputMixin, RegressorMixin, _Supervised):
+class SOMRegressor(MultiOutputMixin, RegressorMixin, Supervised):
     """A map that is trained on the features beside the targets, and predicts from the features.
 
-    A row gets the mean target of the training rows that share its winner. The node's own target
-    layer, which its neighbours shape, counts as half a row, and so answers on empty nodes.
+    A node answers with the mean target of the rows that it wins. A row gets a blend of its eight
+    nearest nodes' answers, and then follows one slope, which all nodes share, from those nodes to
+    itself. Predictions stay within the range of the training targets.
     A target may be NaN where it is unknown. Several outputs count alike, whatever their units.
 
     Parameters
@@ -265,7 +177,7 @@ class SOMRegressor(MultiOutputMixin, RegressorMixin, _Supervised):
     target_weight : float, default=1.0
         The variance of the targets in training, as a multiple of that of the features.
     **params
-        The keywords of `SOM`. For the gaussian, ``sigma="auto"`` ends at 1.
+        The keywords of `SOM`. For the gaussian, ``sigma="auto"`` ends at 0.5.
 
     Attributes
     ----------
@@ -281,10 +193,11 @@ class SOMRegressor(MultiOutputMixin, RegressorMixin, _Supervised):
     array([1.])
     """
 
-    _last_sigma = 1.0
+    _saved_private = ("_trend",)
+    _trend: tuple | None  # a `Trend`; a map of format version 1 answers with its winner alone
 
     def predict(self, X: ArrayLike) -> np.ndarray:
-        """Return the target of each row's winner.
+        """Return each row's target, from its nearest nodes.
 
         Parameters
         ----------
@@ -295,7 +208,12 @@ class SOMRegressor(MultiOutputMixin, RegressorMixin, _Supervised):
         ndarray, shape (n_samples,) or (n_samples, n_outputs)
             A row that has no winner gets the mean of all training rows.
         """
-        return self._look_up(X, self._answers("node_targets_"))
+        table = self._answers("node_targets_")
+        if self._trend is None:
+            return self._look_up(X, table)
+        self._check_answers()
+        task = partial(Trend(*self._trend).predict, self._codebook(), table)
+        return self._source(X).map(task, Entry(np.float64, table.shape[1:]))
 
     def score(self, X: ArrayLike, y: Any = None, sample_weight: ArrayLike | None = None) -> float:
         """Return R² on the known targets, averaged over the outputs that have any.
@@ -325,20 +243,51 @@ class SOMRegressor(MultiOutputMixin, RegressorMixin, _Supervised):
         return float(np.mean(scores))
 
     def _train(self, source: MemorySource, y: Any, settings: Settings, watch: Watch) -> State:
-        outputs, weights = check_outputs(y), source.weights
+        outputs, source = check_outputs(y), self._without_remote(source, settings)
         check_consistent_length(source.values, outputs)
-        Y = np.ma.masked_invalid(outputs.reshape(len(source), -1))
+        given = outputs.reshape(len(source), -1)
+        if settings.skips_remote:
+            source = _without_remote_targets(source, given)
+        weights = source.weights
+        Y = np.ma.masked_invalid(given)
         centres = np.ma.filled(np.ma.average(Y, axis=0, weights=weights), 0)
         variances = np.ma.average((Y - centres) ** 2, axis=0, weights=weights)
         spreads = np.sqrt(np.ma.filled(variances, 0))
         spreads[spreads == 0] = 1
 
-        def describe(table: np.ndarray) -> State:
-            table = (centres + spreads * table).reshape(-1, *outputs.shape[1:])
-            return {"node_targets_": table[:-1], "_overall": np.array(table[-1])}
+        def describe(table: np.ndarray, state: State) -> State:
+            metric, table = (
+                Metric(state["_metric"], state["_metric_params"]),
+                centres + spreads * table,
+            )
+            rows = source.searched_by(partial(search_rows, metric))
+            trend = Trend.of(rows, given, state["codebook_"], table[:-1])
+            table = table.reshape(-1, *outputs.shape[1:])
+            answers = {"node_targets_": table[:-1], "_overall": np.array(table[-1])}
+            return answers | {"_trend": tuple(trend)}
 
         targets = Targets(((Y - centres) / spreads).filled(0), ~np.ma.getmaskarray(Y))
         return self._train_on(source, targets, settings, watch, describe)
 
+    def _settled(self, settings: Settings, source: MemorySource, n_targets: int) -> Settings:
+        grid = settings.grid or default_grid(source, settings)
+        return ending_at(_REGRESSOR_SIGMA, replace(settings, grid=grid))
+
     def _check_answers(self) -> None:
         self._check_per_node("node_targets_", *np.shape(getattr(self, "_overall", 0)))
+
+
+def _without_remote_targets(source: MemorySource, Y: np.ndarray) -> MemorySource:
+    """Take the weight off rows of which any one target is remote."""
+    is_known = ~np.isnan(Y[source.active]).all(axis=0)  # the others are refused later
+    columns = np.ascontiguousarray(Y[:, is_known])
+    layers = [Layer(np.array([at]), EUCLIDEAN, 1.0) for at in range(columns.shape[1])]
+    targets = replace(source, values=columns, has_nan=bool(np.isnan(columns).any()))
+    return replace(source, given_weights=without_remote_in(targets, layers).given_weights)
+
+
+def _with_all_classes(source: MemorySource, usual: MemorySource, codes: np.ndarray) -> MemorySource:
+    """Give the weight back to remote rows that make up a whole class: they are no typing error."""
+    given, kept = (as_weights(it.given_weights, len(codes)) for it in (source, usual))
+    is_lost = ~np.isin(codes, codes[kept > 0])
+    return replace(source, given_weights=np.where(is_lost, given, kept)) if is_lost.any() else usual

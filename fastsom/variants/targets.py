@@ -10,6 +10,7 @@ from sklearn.utils.validation import check_array, column_or_1d
 
 from fastsom.data.checks import as_numbers, check_values
 from fastsom.data.labels import as_labels, encode
+from fastsom.data.source import as_dense
 from fastsom.parallel import Workers
 from fastsom.search.csr import membership
 
@@ -37,7 +38,7 @@ class Targets(NamedTuple):
 
         def filled(part: slice) -> np.ndarray:
             values = np.where(
-                self.is_known[part], _dense(self.values[part]), guesses[choices[part]]
+                self.is_known[part], as_dense(self.values[part]), guesses[choices[part]]
             )
             return values.astype(X.dtype, copy=False)
 
@@ -54,7 +55,7 @@ class Targets(NamedTuple):
     def tally(self, winners: np.ndarray, weights: np.ndarray, own: np.ndarray) -> np.ndarray:
         """Return each node's mean of its rows' targets and its `own`, then the mean of all rows."""
         members = membership(winners, weights, len(own)).T
-        sums, masses = _dense(members @ self.values), members @ self.is_known
+        sums, masses = as_dense(members @ self.values), members @ self.is_known
         vote = _NODE_VOTE * min(1.0, weights[weights > 0].min())
         own = own.clip(*self._range(weights > 0))  # an initial codebook may overshoot
         return np.vstack([(sums + vote * own) / (masses + vote), sums.sum(0) / masses.sum(0)])
@@ -66,10 +67,6 @@ class Targets(NamedTuple):
             return known.min(axis=0).toarray(), known.max(axis=0).toarray()
         known = np.where(self.is_known, self.values, np.nan)[is_counted]
         return np.nanmin(known, axis=0), np.nanmax(known, axis=0)
-
-
-def _dense(values: Any) -> np.ndarray:
-    return values.toarray() if sparse.issparse(values) else values
 
 
 def check_labels(y: Any, unlabeled: Any) -> tuple[np.ndarray, np.ndarray]:

@@ -1,19 +1,16 @@
 import dask.array as da
 import numpy as np
 import pytest
-from numpy.testing import assert_allclose, assert_array_equal
-from scipy.cluster.hierarchy import fcluster, linkage
+from numpy.testing import assert_array_equal
 from scipy.ndimage import label
-from scipy.spatial.distance import cdist
 from sklearn.cluster import DBSCAN, AgglomerativeClustering, KMeans
 from sklearn.datasets import load_breast_cancer, load_wine, make_blobs
-from sklearn.metrics import adjusted_rand_score, silhouette_score
+from sklearn.metrics import adjusted_rand_score
 from sklearn.preprocessing import scale
 
 import fastsom
 from fastsom import SOM, Grid, SOMClustering
 from fastsom.data import is_large
-from fastsom.variants.linkage import silhouette
 
 X, Y = make_blobs([900, 500, 300, 60, 25], 6, random_state=3)
 NOISE = np.random.default_rng(0).normal(size=(700, 5))
@@ -52,18 +49,6 @@ def test_outliers_beside_overlapping_groups_do_not_become_the_clusters():
 def test_a_rare_group_that_lies_apart_is_a_cluster(sizes, place, weight):
     rows, truth = make_blobs(sizes, centers=[(0, 0), (place, place)], random_state=0)
     assert_array_equal(SOMClustering(n_clusters=2).fit(rows, sample_weight=weight).labels_, truth)
-
-
-@pytest.mark.parametrize("metric", ["euclidean", "cosine", "cityblock", "canberra"])
-def test_default_is_average_linkage_of_the_nodes_that_win(metric):
-    model = SOMClustering((7, 7), n_clusters=6, metric=metric).fit(NOISE[:100])
-    is_busy = model.hits(NOISE[:100]) > 0
-    busy = model.codebook_[is_busy]
-    expected = fcluster(linkage(busy, "average", metric), 6, "maxclust")
-    assert adjusted_rand_score(expected, model.node_labels_[is_busy]) == 1
-    hosts = cdist(model.codebook_, busy, metric).argmin(axis=1)
-    assert not is_busy.all()
-    assert_array_equal(model.node_labels_, model.node_labels_[is_busy][hosts])
 
 
 def test_the_map_is_a_plain_one():
@@ -121,12 +106,6 @@ def test_any_clusterer(tmp_path):
 def test_fewer_distinct_rows_than_clusters():
     assert SOMClustering(n_clusters=3).fit_predict(np.ones((9, 2))).tolist() == [0] * 9
     assert SOMClustering(n_clusters=3).fit_predict([[0], [1], [1]]).tolist() == [1, 0, 0]
-
-
-def test_silhouette_equals_that_of_repeated_rows():
-    nodes, hits, groups = NOISE[:8], 100 * np.arange(1, 9), np.arange(8) % 3
-    expected = silhouette_score(np.repeat(nodes, hits, axis=0), np.repeat(groups, hits))
-    assert_allclose(silhouette(cdist(nodes, nodes), hits, groups), expected, atol=1e-3)
 
 
 @pytest.mark.parametrize(

@@ -23,13 +23,14 @@ from fastsom import (
     LayeredSOM,
     SOMClassifier,
     SOMClustering,
+    SOMOutlierDetector,
     SOMRegressor,
     plot,
 )
 from fastsom.data import files
 from tests.cases import Watcher, needs_callbacks
 
-KINDS = [SOMClustering, SOMClassifier, SOMRegressor, LayeredSOM, GrowingSOM]
+KINDS = [SOMClustering, SOMClassifier, SOMRegressor, LayeredSOM, GrowingSOM, SOMOutlierDetector]
 LAYERS = {"a": [0, 3], "b": range(1, 3)}
 MODELS = [
     SOMClustering((4, 5), n_clusters=3),
@@ -40,6 +41,8 @@ MODELS = [
     LayeredSOM((4, 5), layers=LAYERS),
     LayeredSOM((4, 5), layers=LAYERS, layer_metrics={"a": "cosine", "b": "manhattan"}),
     GrowingSOM(max_nodes=12),
+    SOMOutlierDetector((4, 5)),
+    SOMOutlierDetector((4, 5), metric="cosine", contamination=0.1),
 ]
 RNG = np.random.default_rng(0)
 Y = np.arange(120) % 3

@@ -1,0 +1,52 @@
+"""How many rows each pair of nodes shares.
+
+Distances between nodes say little about where a group ends. But a row that is almost as near to
+one node as to another joins the two, and across the valley between two groups such rows are few.
+"""
+
+import numpy as np
+from scipy import sparse
+
+from fastsom.search import Searcher
+
+_SOFTNESS = 0.22  # of the mean amount by which a row's near nodes are further than its nearest
+_MOST_SOFTNESS = 4  # times that of a typical row, and more where rows lie loosely
+
+
+def share_rows(
+    rows: Searcher, nodes: np.ndarray, n_nearest: int, softness: float = _SOFTNESS
+) -> sparse.csr_array:
+    """Return (n_rows, n_nodes) shares, which add up to 1 for each row that has a BMU."""
+    return _shares(*_nearest(rows, nodes, n_nearest, softness), len(nodes))
+
+
+def shared_rows(rows: Searcher, weights: np.ndarray, nodes: np.ndarray) -> sparse.csr_array:
+    """Return the symmetric links between nodes that each win some of these weighted rows."""
+    near, excess, softness = _nearest(rows, nodes, 10, _SOFTNESS)
+    # The rows of a small, far group would else be shared with whatever lies nearest to it.
+    errors = rows.squared_distances(nodes, near[:, :1].copy()).ravel() * weights
+    node_errors = np.bincount(near[:, 0], errors) / np.bincount(near[:, 0], weights)
+    looseness = node_errors / max(errors.sum() / weights.sum(), 1e-300)
+    typical = np.quantile(softness, 0.5, weights=weights, method="inverted_cdf")
+    softness = np.minimum(softness, typical * (_MOST_SOFTNESS + looseness[near[:, 0]]))
+    shares = _shares(near, excess, softness, len(nodes))
+    return sparse.csr_array(shares.T @ (shares * weights[:, None]).tocsr())
+
+
+def _nearest(
+    rows: Searcher, nodes: np.ndarray, count: int, softness: float
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    near = rows.nearest(nodes, min(count, len(nodes)))
+    squared = rows.squared_distances(nodes, near)
+    excess = np.maximum(squared - squared[:, :1], 0)
+    return near, excess, softness * excess.mean(axis=1)
+
+
+def _shares(
+    near: np.ndarray, excess: np.ndarray, softness: np.ndarray, n_nodes: int
+) -> sparse.csr_array:
+    with np.errstate(over="ignore"):
+        shares = np.exp(-excess / softness.clip(1e-300)[:, None])
+    shares *= (near >= 0) / shares.sum(axis=1, keepdims=True)
+    indptr = np.arange(0, near.size + 1, near.shape[1])
+    return sparse.csr_array((shares.ravel(), near.clip(0).ravel(), indptr), (len(near), n_nodes))

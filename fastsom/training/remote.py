@@ -1,0 +1,63 @@
+"""The few rows that lie so far from all others that they would wreck a map.
+
+A node is a mean, and while the neighbourhood is wide every row is part of every node. So a single
+mistyped value can drag the whole map away from the data.
+"""
+
+from functools import partial
+
+import numpy as np
+
+from fastsom.data.source import AS_GIVEN
+from fastsom.search import Metric, Searcher
+from fastsom.training.summary import Summary
+
+_GAP = 3  # one row is remote at this many times the distance of the next; j rows at j times that
+_LEAST_ROWS = 10
+_ROWS_PER_REMOTE = 20
+_MOST_REMOTE = 100
+_MOST_ROUNDS = 5  # a value of 1e30 hides one of 9999 until it is gone
+
+
+def without_remote(data: Summary, metric: Metric) -> Summary:
+    """Return `data` with no weight on its remote rows."""
+    if metric.is_unit or metric.is_binary or data.n_samples < _LEAST_ROWS:
+        return data  # no value counts for more than its row
+    most = int(np.clip(data.n_samples // _ROWS_PER_REMOTE, 1, _MOST_REMOTE))
+    for _ in range(_MOST_ROUNDS):
+        task = partial(_farthest, data.mean, most + 1)
+        found = data.source.searched_by(AS_GIVEN).reduce(task, np.append)
+        distances = np.sort(found)[::-1][: most + 1]
+        is_gap = distances[:-1] > _GAP * np.arange(1, len(distances)) * distances[1:]
+        if not is_gap.any():
+            break
+        limit = distances[np.flatnonzero(is_gap)[-1]] / 2
+        rest = Summary(data.source.keeping(partial(_is_within, data.mean, limit)))
+        if rest.n_distinct == 1:  # the far rows are all that there is to map
+            break
+        data = rest
+    return data
+
+
+def _distances(centre: np.ndarray, block: Searcher) -> np.ndarray:
+    """Return each row's distance to `centre`, or 0 if it has nothing observed."""
+    distances = block.distances(centre[None], np.zeros((len(block), 1), np.int32)).ravel()
+    return np.nan_to_num(distances, copy=False) if block.has_gaps else distances
+
+
+def _farthest(
+    centre: np.ndarray, count: int, block: Searcher, weights: np.ndarray | None
+) -> np.ndarray:
+    """Return at least the `count` greatest distances, where a weight of 2 counts as two rows."""
+    distances = _distances(centre, block)
+    if weights is not None:
+        distances, weights = distances[weights > 0], weights[weights > 0]
+    if len(distances) == 0:
+        return distances
+    rows = np.argpartition(distances, max(len(distances) - count, 0))[-count:]
+    repeats = 1 if weights is None else weights[rows].clip(1, count).astype(int)
+    return np.repeat(distances[rows], repeats)
+
+
+def _is_within(centre: np.ndarray, limit: float, block: Searcher) -> np.ndarray:
+    return _distances(centre, block) <= limit
