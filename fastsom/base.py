@@ -19,12 +19,13 @@ from fastsom.grid import Grid
 from fastsom.parallel import Workers
 from fastsom.search import Metric, Searcher, lookups, make_searcher, search_rows
 from fastsom.search.impute import fill_gaps
-from fastsom.search.scatter import Scatter
+from fastsom.search.scatter import SAMPLE_ROWS, Scatter
 from fastsom.search.searcher import weighted_sum
 from fastsom.storage import SaveMixin
 from fastsom.storage.classes import private_state
 from fastsom.storage.migrate import MigratingEstimator
 from fastsom.training.run import HISTORY, History, Run
+from fastsom.training.summary import Summary
 
 State = dict[str, Any]  # fitted attributes by name
 
@@ -353,7 +354,8 @@ def run_state(run: Run) -> State:
     nodes, metric = run.codebook.export(), run.codebook.metric
     state = map_state(nodes, run.plan.grid, metric, run.history)
     if run.data is not None and Scatter.suits(metric, run.source.n_features):
-        state["_scatter"] = tuple(run.data.as_source().reduce(partial(Scatter.of, nodes), None))
+        sample = Summary(run.data.as_source(), SAMPLE_ROWS).as_source()
+        state["_scatter"] = tuple(Scatter.of(nodes, sample.searcher, sample.weights))
     return state
 
 

@@ -19,7 +19,7 @@ from fastsom.kernels.vector import (
     where_less,
 )
 
-_SWEEPS = 10
+_MOST_SWEEPS, _LEAST_STEP = 200, 1e-6
 GROUP = 2 * LANES  # nodes that are measured together
 
 
@@ -122,7 +122,7 @@ def complete_residuals(
 ) -> None:
     """Replace the NaN in these rows by their mean given the other values, under a gaussian.
 
-    A few Gauss-Seidel sweeps stand for the solve. `gaps` is scratch for a row's missing features.
+    It is solved by Gauss-Seidel sweeps. `gaps` is scratch for a row's missing features.
     """
     for row in range(start, stop):
         values, n_gaps = residuals[row], 0
@@ -130,9 +130,13 @@ def complete_residuals(
             if np.isnan(values[feature]):
                 values[feature], gaps[n_gaps] = 0, feature
                 n_gaps += 1
-        for _ in range(_SWEEPS):
+        for _ in range(_MOST_SWEEPS):
+            longest = 0.0
             for feature in gaps[:n_gaps]:
-                values[feature] -= _dot(values, precision[feature]) / precision[feature, feature]
+                step = _dot(values, precision[feature]) / precision[feature, feature]
+                values[feature], longest = values[feature] - step, max(longest, abs(step))
+            if longest < _LEAST_STEP:
+                break
 
 
 @kernel

@@ -15,6 +15,7 @@ _FAINT = 0.1  # if less of a unit vector's length is observed, that says too lit
 # far chance moves a squared distance.
 _SOFTNESS = 3.5
 _RIDGE = 0.05
+_MOST_DEPARTURE = 5  # spreads; a mistyped value must not drag the rest of its row along
 
 
 def fill_gaps(
@@ -43,6 +44,7 @@ def _with_scatter(
 ) -> np.ndarray:
     """Add to `means` what a row's observed departures from them say of its missing ones."""
     residuals = np.subtract(given, means, dtype=np.float64) / scatter.spreads
+    np.clip(residuals, -_MOST_DEPARTURE, _MOST_DEPARTURE, out=residuals)
     width, ridge = given.shape[1], _RIDGE + given.shape[1] / scatter.n_rows
     with serial_blas():
         values, axes = np.linalg.eigh(scatter.correlations)

@@ -9,6 +9,7 @@ from fastsom.parallel import serial_blas
 from fastsom.search.metric import Metric
 from fastsom.search.searcher import Searcher
 
+SAMPLE_ROWS = 1920  # too few for the search to spend time on a sketch
 _MOST_FEATURES = 256  # past this, the table is large and a sample says little about it
 
 
@@ -44,7 +45,13 @@ class Scatter(NamedTuple):
         lows = np.fmin(np.fmin.reduce(X), codebook.min(axis=0))
         highs = np.fmax(np.fmax.reduce(X), codebook.max(axis=0))
         correlations = (covariance / spreads / spreads[:, None]).clip(-1, 1)
-        return cls(spreads, correlations, lows, highs, max(float(weights.sum()), len(X)))
+        return cls(
+            spreads,
+            correlations,
+            lows,
+            highs,
+            float(np.maximum(weights.sum(), (weights > 0).sum())),
+        )
 
     def checked(self, n_features: int) -> Self:
         """Return it, or raise ValueError if it is not that of so many features."""

@@ -13,7 +13,7 @@ from fastsom.training.cmeans import cmeans
 from fastsom.training.codebook import make_codebook
 from fastsom.training.initialization import initialize
 from fastsom.training.minibatch import minibatch
-from fastsom.training.plan import auto_grid, make_plan
+from fastsom.training.plan import auto_grid, auto_size, make_plan
 from fastsom.training.remote import without_remote
 from fastsom.training.restarts import count_starts, distortion_of, starts
 from fastsom.training.run import Run
@@ -60,6 +60,7 @@ def summarize(source: Source, settings: Settings) -> tuple[Summary, Settings]:
     data = Summary(source.searched_by(settings.opener, is_repeated=True))
     if data.n_active == 0:
         raise ValueError(NO_USABLE_ROW)
+    check_codebook_size(len(settings.grid or ()) or round(auto_size(data)), data.n_features)
     if settings.skips_remote:
         data = without_remote(data, settings.metric)
     if (metric := data.fit_metric(settings.metric)) is not settings.metric:

@@ -7,7 +7,6 @@ from functools import cached_property
 import numpy as np
 
 from fastsom.grid import Grid, Neighborhood
-from fastsom.limits import check_codebook_size
 from fastsom.training.schedules import evaluate
 from fastsom.training.settings import Settings, is_auto
 from fastsom.training.summary import Summary
@@ -19,7 +18,7 @@ _CMEANS_EPOCHS = 30
 _STEPS_PER_NODE = 500
 _MINIBATCH_UPDATES = 32
 _PLAIN_EPOCHS = 3  # the first and the last two leave no row out
-_MANY_DIMENSIONS = 300  # text has thousands, sentence embeddings about 100, and images 30
+_MANY_DIMENSIONS = 200  # text has thousands, sentence embeddings about 100, and images 30
 _ROWS_PER_DIMENSION = 20
 _LAST_SIGMA_LEAVING_OUT = 0.5  # rows cannot pin their own nodes, so the map may sharpen further
 _LAST_SIGMA = {"gaussian": 0.6, "bubble": 1.0, "triangle": 1.45, "epanechnikov": 1.25}
@@ -66,12 +65,15 @@ class Plan:
         return int(changing[-1]) + 1 if len(changing) else 0
 
 
+def auto_size(data: Summary) -> float:
+    """Return the most nodes of an automatic grid, without a look at the rows."""
+    return min(5 * math.sqrt(data.n_samples), _MOST_AUTO_NODES)
+
+
 def auto_grid(data: Summary, least: int = 1) -> Grid:
     """Return about 5 sqrt(n) nodes, with sides like the two leading spreads but at most 2:1."""
-    n_nodes = min(5 * math.sqrt(data.n_samples), _MOST_AUTO_NODES)
-    check_codebook_size(round(n_nodes), data.n_features)
     # Repeats, and so weights such as populations, need no nodes of their own.
-    n_nodes = min(n_nodes, max(_NODES_PER_DISTINCT_ROW * data.n_distinct, _FEW_NODES))
+    n_nodes = min(auto_size(data), max(_NODES_PER_DISTINCT_ROW * data.n_distinct, _FEW_NODES))
     n_nodes = max(n_nodes, least)
     first, second = np.append(data.axis_spreads, 0)[:2]
     ratio = first / max(second, first / 2) if first > 0 else 1

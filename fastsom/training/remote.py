@@ -25,15 +25,17 @@ def without_remote(data: Summary, metric: Metric) -> Summary:
         return data  # no value counts for more than its row
     most = int(np.clip(data.n_samples // _ROWS_PER_REMOTE, 1, _MOST_REMOTE))
     for _ in range(_MOST_ROUNDS):
-        task = partial(_farthest, data.mean, most + 1)
+        centre = np.nan_to_num(data.observed_mean)
+        task = partial(_farthest, centre, most + 1)
         found = data.source.searched_by(AS_GIVEN).reduce(task, np.append)
         distances = np.sort(found)[::-1][: most + 1]
         is_gap = distances[:-1] > _GAP * np.arange(1, len(distances)) * distances[1:]
         if not is_gap.any():
             break
         limit = distances[np.flatnonzero(is_gap)[-1]] / 2
-        rest = Summary(data.source.keeping(partial(_is_within, data.mean, limit)))
-        if rest.n_distinct == 1:  # the far rows are all that there is to map
+        rest = Summary(data.source.keeping(partial(_is_within, centre, limit)))
+        loses_column = (np.isnan(rest.observed_mean) != np.isnan(data.observed_mean)).any()
+        if rest.n_distinct == 1 or loses_column:  # the far rows are all that there is to map
             break
         data = rest
     return data

@@ -104,7 +104,16 @@ class Summary:
 
     @cached_property
     def mean(self) -> np.ndarray:
-        """The mean row."""
+        """The mean row. A column that has no value is refused."""
+        if (is_empty := np.isnan(self.observed_mean)).any():
+            raise ValueError(
+                f"Column {is_empty.argmax()} of X is NaN in every row that counts. Drop the column."
+            )
+        return self.observed_mean
+
+    @cached_property
+    def observed_mean(self) -> np.ndarray:
+        """The mean row, with NaN for a column that has no value."""
         if sparse.issparse(self.sample):
             return self._shares @ self.sample
         average = partial(np.einsum, "i,ij->j", self._shares)  # which wakes no BLAS threads
@@ -114,12 +123,7 @@ class Summary:
         mean = average(np.nan_to_num(self.sample)) / np.where(observed > 0, observed, 1)
         if len(rare := np.flatnonzero(observed == 0)):  # too rare for the sample
             sums, counts = self.source.reduce(partial(_observed_sums, rare), np.add)
-            if not counts.all():
-                raise ValueError(
-                    f"Column {rare[counts.argmin()]} of X is NaN in every row that counts. "
-                    "Drop the column."
-                )
-            mean[rare] = sums / counts
+            mean[rare] = sums / np.where(counts > 0, counts, np.nan)
         return mean
 
     @cached_property

@@ -87,8 +87,6 @@ class Stack:
 
 def without_remote_in(source: MemorySource, layers: Iterable[Layer]) -> MemorySource:
     """Take the weight off rows that are remote in any one layer, whatever the others' units."""
-    if source.has_gaps:
-        _ = Summary(source).mean  # refuses an empty column by its number in X
     for layer in layers:
         is_whole = np.array_equal(layer.columns, np.arange(source.n_features))
         values = source.values if is_whole else source.values[:, layer.columns]

@@ -26,7 +26,7 @@ from fastsom.variants.target_layer import Supervised
 from fastsom.variants.targets import Targets, check_labels, check_outputs
 from fastsom.variants.trend import Trend
 
-_NODES_PER_CLASS, _ROOMY_NODES_PER_CLASS = 8, 10
+_NODES_PER_CLASS = 8
 _LAST_SIGMA, _SMOOTH_SIGMA, _REGRESSOR_SIGMA = 0.45, 1.0, 0.5
 _FEW_ROWS_PER_NODE = (3.5, 4.5)
 
@@ -47,7 +47,7 @@ class SOMClassifier(ClassifierMixin, Supervised):
         A label, such as -1, that marks a row as unlabelled. None and NaN always do.
     **params
         The keywords of `SOM`. For the gaussian, ``sigma="auto"`` ends at 0.45, or at 1 if there
-        are fewer than about four rows for each node and at least ten nodes for each class.
+        are fewer than about four rows for each node and the classes are not crowded.
 
     Attributes
     ----------
@@ -150,11 +150,12 @@ class SOMClassifier(ClassifierMixin, Supervised):
         )
 
     def _settled(self, settings: Settings, source: MemorySource, n_targets: int) -> Settings:
-        least = min(_NODES_PER_CLASS * n_targets, 3 * int(source.n_samples))
-        grid = settings.grid or default_grid(source, settings, least)
+        grid, least = settings.grid or default_grid(source, settings), _NODES_PER_CLASS * n_targets
+        is_roomy = len(grid) >= least
+        if settings.grid is None and not is_roomy:
+            grid = default_grid(source, settings, min(least, 3 * int(source.n_samples)))
         # With few rows for each node, a sharp map would give single outliers nodes of their own.
         # But a smooth one needs room between the classes.
-        is_roomy = len(grid) >= _ROOMY_NODES_PER_CLASS * n_targets
         ends = _SMOOTH_SIGMA if is_roomy else _LAST_SIGMA, _LAST_SIGMA
         last = np.interp(source.n_samples / len(grid), _FEW_ROWS_PER_NODE, ends)
         return ending_at(float(last), replace(settings, grid=grid))

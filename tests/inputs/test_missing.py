@@ -175,7 +175,8 @@ def test_impute_is_a_soft_mean_of_nodes(metric, dtype):
     som, given = SOM((4, 5), metric=metric, n_epochs=5).fit(X[1:]), X.copy()
     filled, softness = som.impute(X), som.history_["quantization_error"].min()
     assert filled.dtype == dtype
-    assert_close(filled, naive.impute(X, som.codebook_, softness, metric), 1e-4)
+    training = X[1:] if metric == "euclidean" else None
+    assert_close(filled, naive.impute(X, som.codebook_, softness, metric, training), 1e-4)
     assert_array_equal(filled[~np.isnan(X)], X[~np.isnan(X)])
     assert_array_equal(X, given)
     assert_array_equal(som.impute(X[5:6]), filled[5:6])

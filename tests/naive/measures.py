@@ -34,9 +34,24 @@ def u_matrix(C, geometry, metric="euclidean"):
     return np.array([row[ring].mean() if ring.any() else np.nan for row, ring in pairs])
 
 
-def impute(X, C, softness, metric="euclidean"):
-    """Gaps filled with a soft mean of the nodes; `softness` is a typical winner's distance."""
+def impute(X, C, softness, metric="euclidean", training=None):
+    """Gaps filled with a soft mean of the nodes; `softness` is a typical winner's distance.
+
+    With `training` rows, the mean is shifted as their departures from their winners go together.
+    """
     squared = distance_matrix(X, C, metric) ** 2
     excess = squared - squared.min(axis=1, keepdims=True)
     weights = np.exp(-excess * np.sqrt(X.shape[1]) / (3.5 * softness**2))
-    return np.where(np.isnan(X), weights @ C / weights.sum(axis=1, keepdims=True), X)
+    means = weights @ C / weights.sum(axis=1, keepdims=True)
+    if training is not None:
+        residuals = training - C[distance_matrix(training, C, metric).argmin(axis=1)]
+        covariance = np.nanmean(residuals[:, :, None] * residuals[:, None], axis=0, dtype=float)
+        spreads = np.sqrt(np.diag(covariance))
+        values, axes = np.linalg.eigh((covariance / np.outer(spreads, spreads)).clip(-1, 1))
+        S = axes * (values.clip(0) + 0.05 + X.shape[1] / len(training)) @ axes.T
+        for x, mean, gap in zip(X, means, np.isnan(X), strict=True):
+            seen = ((x - mean) / spreads)[~gap].clip(-5, 5)
+            mean[gap] += spreads[gap] * (S[gap][:, ~gap] @ np.linalg.solve(S[~gap][:, ~gap], seen))
+        known = np.vstack([training, C])
+        means = means.clip(np.nanmin(known, axis=0), np.nanmax(known, axis=0))
+    return np.where(np.isnan(X), means, X)

@@ -15,6 +15,7 @@ from tests.cases import (
     assert_close,
     documents,
     grid_cases,
+    low_rank,
     normal,
     seeds,
     trained,
@@ -109,7 +110,8 @@ def test_the_first_and_the_last_two_epochs_are_plain(n_epochs):
     [
         ((40, 1000), {}, True),
         ((40, 1000), {"metric": "cosine"}, True),
-        ((40, 999), {}, False),
+        ((40, 999), {}, True),
+        ((40, 150), {}, False),
         ((10_010, 1000), {}, False),
         ((40, 1000), {"neighborhood": None}, False),
         ((40, 1000), {"max_width": 0}, False),
@@ -119,12 +121,18 @@ def test_the_first_and_the_last_two_epochs_are_plain(n_epochs):
     ],
     ids=str,
 )
-def test_auto_follows_the_shape_and_not_the_storage(shape, params, is_on):
-    X, params = documents(*shape, 30)[0], params | {"n_epochs": 5}
+def test_auto_follows_the_data_and_not_the_storage(shape, params, is_on):
+    X, params = documents(*shape, 30, n_topics=40)[0], params | {"n_epochs": 5}
     C = normal(12, shape[1]) / 99
     for rows in X, X.toarray():
         auto, fixed = (trained(rows, C, (3, 4), leave_one_out=f, **params) for f in ("auto", is_on))
         assert_array_equal(auto, fixed)
+
+
+def test_auto_is_off_for_a_smooth_field_however_wide():
+    X, C = low_rank(60, 3000), low_rank(12, 3000, seed=5)
+    auto, off = (trained(X, C, (3, 4), leave_one_out=it, n_epochs=5) for it in ("auto", False))
+    assert_array_equal(auto, off)
 
 
 @pytest.mark.parametrize(

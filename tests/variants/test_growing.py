@@ -16,7 +16,7 @@ def test_grows_to_one_ordered_piece_as_good_as_a_fixed_map(start):
     som = GrowingSOM(start, max_nodes=49).fit(X)
     assert (len(som.grid_), som.grid_.lattice) == (49, start.lattice)
     assert connected_components(cdist(som.grid_.positions, som.grid_.positions) < 1.01)[0] == 1
-    assert som.quantization_error(X) < SOM((7, 7)).fit(X).quantization_error(X)
+    assert som.quantization_error(X) < SOM((7, 7), sigma=(3.5, 0.6)).fit(X).quantization_error(X)
     assert som.topographic_error(X) < 0.3
     assert_array_equal(som.labels_, som.predict(X))
     assert som.history_["n_nodes"][[0, -1]].tolist() == [len(start), 49]

@@ -125,7 +125,8 @@ def test_imputes_a_layer_from_the_others(metric):
     full = np.hstack([turn, 40 * np.cos(turn), 40 * np.sin(turn), 40 + 0 * turn])
     rows = full.copy()
     rows[::5, 1 if metric == "cosine" else slice(1, 4)] = np.nan
-    som = LayeredSOM((1, 30), layers={"a": 0, "b": [1, 2, 3]}, layer_metrics={"b": metric})
+    layers = {"layers": {"a": 0, "b": [1, 2, 3]}, "layer_metrics": {"b": metric}}
+    som = LayeredSOM((1, 30), sigma=(15, 0.6), **layers)
     assert np.abs(som.fit(rows).impute(rows) - full)[np.isnan(rows)].mean() < 4
 
 

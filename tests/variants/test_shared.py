@@ -42,7 +42,7 @@ MODELS = [
     LayeredSOM((4, 5), layers=LAYERS, layer_metrics={"a": "cosine", "b": "manhattan"}),
     GrowingSOM(max_nodes=12),
     SOMOutlierDetector((4, 5)),
-    SOMOutlierDetector((4, 5), metric="cosine", contamination=0.1),
+    SOMOutlierDetector((4, 5), metric="manhattan", contamination=0.1),
 ]
 RNG = np.random.default_rng(0)
 Y = np.arange(120) % 3

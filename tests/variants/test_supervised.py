@@ -5,9 +5,11 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
-from sklearn.datasets import load_digits
+from sklearn.datasets import load_digits, make_friedman1
+from sklearn.linear_model import Ridge
 from sklearn.metrics import r2_score
 from sklearn.model_selection import StratifiedKFold, cross_val_score
+from sklearn.neighbors import KNeighborsRegressor
 
 from fastsom import SOM, SOMClassifier, SOMRegressor
 from tests.cases import normal, peak_memory
@@ -169,3 +171,31 @@ def test_many_classes_take_one_table_of_rows_by_classes(n_unlabelled):
     labels = np.where(np.arange(30_000) < n_unlabelled, np.nan, np.arange(30_000) % 400)
     rows, model = normal(30_000, 4), SOMClassifier((4, 4), n_epochs=1)
     assert peak_memory(lambda: model.fit(rows, labels)) < 1.5 * 8 * 30_000 * 400
+
+
+def test_the_automatic_grid_has_room_for_many_small_classes():
+    rng, classes = np.random.default_rng(0), np.repeat(np.arange(40), 5)
+    seen, new = rng.uniform(-10, 10, (40, 20))[classes] + rng.normal(size=(2, 200, 20))
+    assert SOMClassifier().fit(seen, classes).score(new, classes) > 0.97
+
+
+def test_the_regressor_beats_ten_nearest_neighbors():
+    rows, y = make_friedman1(1500, noise=1, random_state=0)
+    models = SOMRegressor(), KNeighborsRegressor(10)
+    ours, theirs = (it.fit(rows[:1000], y[:1000]).score(rows[1000:], y[1000:]) for it in models)
+    assert ours > theirs
+
+
+def test_a_prediction_is_a_blend_of_nodes_and_a_ridge_slope():
+    rows, y = make_friedman1(300, noise=1, random_state=0)
+    model = SOMRegressor((5, 6)).fit(rows, y)
+    distances, nodes = model.kneighbors(rows, 8)
+    excess = distances**2 - distances[:, :1] ** 2
+    shares = np.exp(-2 * excess / excess.mean(axis=1, keepdims=True))
+    shares /= shares.sum(axis=1, keepdims=True)
+    blend = (shares * model.node_targets_[nodes]).sum(axis=1)
+    departures = rows - np.einsum("ik,ikj->ij", shares, model.codebook_[nodes])
+    ridge = Ridge((distances[:, 0] ** 2).sum() * (0.03 / 10 + 1 / 300), fit_intercept=False)
+    expected = blend + ridge.fit(departures, y - blend).predict(departures)
+    assert_allclose(model.predict(rows), expected.clip(y.min(), y.max()), 1e-7)
+    assert y.min() <= model.predict(1e6 * rows).min() <= model.predict(1e6 * rows).max() <= y.max()
