@@ -8,6 +8,7 @@ from importlib.metadata import distributions
 
 from bench import page, sections
 from bench.harness import SECTIONS
+from bench.sections import suites
 from bench.workloads import TOY_VARIABLE, is_toy
 
 
@@ -29,6 +30,9 @@ def main() -> None:
             if not is_toy():
                 parser.error(f'{name} needs {", ".join(missing)}. Run `pip install ".[peers]"`.')
             print(f"Skipped {name}, which needs {', '.join(missing)}.")
+            continue
+        if SECTIONS[name].measure.__module__ == suites.__name__ and not suites.are_at_hand():
+            print(f"Skipped {name}, which needs labelled data in ${suites.VARIABLE}.")
             continue
         text = page.render(name, list(SECTIONS[name].measure()))
         if is_toy():

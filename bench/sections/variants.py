@@ -3,10 +3,12 @@
 import math
 from collections.abc import Iterator
 from functools import partial
+from typing import Any
 
 import numpy as np
 from scipy.spatial.distance import cdist
 from sklearn.datasets import load_digits, make_blobs
+from sklearn.ensemble import IsolationForest
 from sklearn.metrics import adjusted_rand_score
 from sklearn.metrics.pairwise import nan_euclidean_distances
 from sklearn.model_selection import PredefinedSplit, StratifiedKFold, cross_val_predict
@@ -14,15 +16,15 @@ from sklearn.model_selection import PredefinedSplit, StratifiedKFold, cross_val_
 from bench import outside
 from bench.harness import Row, Timing, figure, race, section, speed_up, verdict
 from bench.workloads import load, scaled
-from fastsom import GrowingSOM, LayeredSOM, SOMClassifier, SOMClustering
+from fastsom import GrowingSOM, LayeredSOM, SOMClassifier, SOMClustering, SOMOutlierDetector
 
 
 @section("Clustering beside pyFlowSOM")
 def clustering() -> Iterator[Row]:
-    """Ten made clusters in 32 features, on a 10 × 10 map, each library at its defaults.
+    """Ten made clusters in 32 features, each library at its defaults.
 
-    Both label every row; only fastsom also clusters the nodes. pyFlowSOM takes only float64. It
-    needs NumPy 1, so it runs in an environment of its own:
+    Both label every row; only fastsom also clusters the nodes, of which it has 900 to pyFlowSOM's
+    100. pyFlowSOM takes only float64. It needs NumPy 1, so it runs in an environment of its own:
 
     ```sh
     python -m venv ../peers && ../peers/bin/pip install pyFlowSOM dbgsom line_profiler numba
@@ -36,6 +38,20 @@ def clustering() -> Iterator[Row]:
         agreement = {"adjusted Rand index": figure(adjusted_rand_score(y, ours.result.labels_))}
         case = {"data": f"{len(X):,} × 32, {dtype}"}
         yield case | speed_up(ours, theirs, f"pyFlowSOM {version}", 20) | agreement
+
+
+@section("Outliers beside IsolationForest")
+def isolation() -> Iterator[Row]:
+    """Each fits the rows and then scores them, at its defaults and on all cores."""
+
+    def run(model: Any, X: np.ndarray) -> np.ndarray:
+        return model.fit(X).score_samples(X)
+
+    for workload in ("pixels3", "crops32", "words50", "patches48", "fashion784"):
+        X = load(workload)
+        models = {"ours": SOMOutlierDetector(), "theirs": IsolationForest(n_jobs=-1)}
+        times = race({name: partial(run, model, X) for name, model in models.items()}, rounds=2)
+        yield {"data": workload} | speed_up(*times.values(), "IsolationForest", 2)
 
 
 @section("Classification beside kohonen's xyf")

@@ -223,7 +223,7 @@ class SOMClustering(ClusterMixin, Variant):
         if self.clusterer is None:
             graph, is_kept = NodeGraph.of(sample.searcher, weights, nodes[hits > 0])
             hits[hits > 0] *= is_kept
-            scores = score_counts(graph)
+            scores = score_counts(graph, source.workers)
         state = state | {"cut_scores_": scores}
         state["_node_graph"] = {"hits": hits, "graph": graph and tuple(graph)}
         winners = source.map(partial(lookups.bmus, nodes), Entry(np.int32))

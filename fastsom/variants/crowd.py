@@ -4,17 +4,16 @@ Outliers win nodes of their own, so the distance to the BMU finds few of them. B
 any sizeable part of the data, and the nodes' hits and spreads say where that lies.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable
 from typing import NamedTuple, Self
 
 import numpy as np
-from sklearn.utils import gen_batches
 
 from fastsom.data import MemorySource
 from fastsom.data.source import as_dense
 from fastsom.kernels.crowd import reach_crowd
 from fastsom.limits import MAX_MAGNITUDE
-from fastsom.parallel import serial_blas
+from fastsom.parallel import Workers, serial_blas
 from fastsom.search import EUCLIDEAN, Searcher, make_searcher
 from fastsom.search.lookups import count_hits
 from fastsom.search.scatter import Scatter
@@ -22,7 +21,7 @@ from fastsom.search.scatter import Scatter
 _CROWD = 0.1  # of the training rows
 _RIDGE = 0.1  # of the mean feature's variance around the nodes
 _DOUBT = 5  # more ridge for few rows per feature, or new rows would all seem strange
-_PART_VALUES = 2**20
+_PART_ROWS = 1024
 
 
 class Crowd(NamedTuple):
@@ -44,9 +43,11 @@ class Crowd(NamedTuple):
         if is_whitened and Scatter.suits(rows.metric, rows.n_features):
             whitening = _whitening(Scatter.of(codebook, rows, sample.weights))
         bmus, squared = rows.bmus(codebook), np.zeros(len(rows))
-        whole = cls(codebook, np.empty(0), np.empty(0), whitening)
-        for part, seen, nodes in whole._parts(rows):
-            squared[part] = seen.squared_distances(nodes, bmus[part, None]).ravel()
+
+        def task(members: np.ndarray, table: np.ndarray) -> None:
+            squared[members] = table[np.arange(len(members)), bmus[members]]
+
+        cls(codebook, np.empty(0), np.empty(0), whitening)._against_nodes(rows, task)
         hits = count_hits(bmus, sample.weights, len(codebook))
         weighted = squared if sample.weights is None else squared * sample.weights
         sums, busy = count_hits(bmus, weighted, len(codebook)), hits > 0
@@ -54,20 +55,25 @@ class Crowd(NamedTuple):
 
     def strangeness(self, rows: Searcher) -> np.ndarray:
         """Return each row's mean distance to its crowd, or NaN for a blank row."""
-        out = np.concatenate([self._reach(seen, nodes) for _, seen, nodes in self._parts(rows)])
-        out[rows.blank] = np.nan
+        out = np.full(len(rows), np.nan)
+
+        def task(members: np.ndarray, squared: np.ndarray) -> None:
+            out[members] = self._reach(squared)
+
+        self._against_nodes(rows, task)
         return out
 
     def explain(self, rows: Searcher) -> np.ndarray:
         """Return each feature's share of the squared distances from each row to its crowd."""
-        out = np.empty((len(rows), rows.n_features))
-        for part, seen, nodes in self._parts(rows):
-            self._reach(seen, nodes, taken := np.zeros((len(seen), len(nodes))))
-            with serial_blas():
-                centre = self.shares @ nodes
-                means, squares = (taken / _CROWD @ (nodes - centre) ** it for it in (1, 2))
-            out[part] = (as_dense(seen.take(slice(None))) - centre - means) ** 2
-            out[part] += np.maximum(squares - means**2, 0)
+        out, nodes = np.zeros((len(rows), rows.n_features)), self._whitened(self.nodes)
+
+        def task(members: np.ndarray, squared: np.ndarray) -> None:
+            self._reach(squared)
+            taken = np.maximum(-squared[:, : len(nodes)], 0) / _CROWD
+            means, points = taken @ nodes, self._whitened(self._filled(rows, members))
+            out[members] = (points - means) ** 2 + np.maximum(taken @ nodes**2 - means**2, 0)
+
+        self._against_nodes(rows, task)
         if rows.has_gaps:
             out[np.isnan(rows.values)] = 0
         totals = out.sum(axis=1, keepdims=True)
@@ -86,35 +92,41 @@ class Crowd(NamedTuple):
             raise ValueError("The detector's nodes must be finite, and each must have rows.")
         return self
 
-    def _reach(
-        self, rows: Searcher, nodes: np.ndarray, taken: np.ndarray | None = None
-    ) -> np.ndarray:
-        out = np.full(len(rows), np.nan)
-
-        def task(part: slice, squared: np.ndarray) -> None:
-            reach_crowd(squared, self.shares, self.spreads, _CROWD, found := np.empty(len(squared)))
-            out[rows.placeable[part]] = found
-            if taken is not None:
-                taken[rows.placeable[part]] = np.maximum(-squared[:, : len(nodes)], 0)
-
-        rows.against_all(nodes, task, rows.placeable)
+    def _reach(self, squared: np.ndarray) -> np.ndarray:
+        reach_crowd(squared, self.shares, self.spreads, _CROWD, out := np.empty(len(squared)))
         return out
 
-    def _parts(self, rows: Searcher) -> Iterator[tuple[slice, Searcher, np.ndarray]]:
-        """Yield some of the rows, and the nodes, in the space in which they are compared."""
-        if self.whitening is None:
-            yield slice(None), rows, self.nodes
-            return
-        centre = self.nodes.mean(axis=0, dtype=np.float64)
-        bmus = rows.bmus(self.nodes) if rows.has_gaps else None
-        for part in gen_batches(len(rows), max(1, _PART_VALUES // rows.n_features)):
-            X = as_dense(rows.take(part))
-            if bmus is not None:  # a missing value is as usual as can be
-                X = np.where(np.isnan(X), self.nodes[bmus[part]], X)
-            with serial_blas():
-                white, nodes = ((it - centre) @ self.whitening for it in (X, self.nodes))
-            white = np.clip(white, -MAX_MAGNITUDE, MAX_MAGNITUDE, out=white)
-            yield part, make_searcher(EUCLIDEAN, white, rows.workers), nodes
+    def _against_nodes(self, rows: Searcher, task: Callable[..., None]) -> None:
+        """Call ``task(members, squared distances)`` on threads, for a few rows at a time."""
+        members = rows.placeable
+        with serial_blas():
+            if self.whitening is None:
+                rows.against_all(self.nodes, lambda at, table: task(members[at], table), members)
+                return
+            nodes = self._whitened(self.nodes)
+
+            def run(part: slice) -> None:
+                points = self._whitened(self._filled(rows, members[part]))
+                squared = points @ (-2 * nodes.T)
+                squared += np.vecdot(points, points)[:, None]
+                squared += np.vecdot(nodes, nodes)
+                task(members[part], np.maximum(squared, 0, out=squared))
+
+            cost = 10 * len(nodes) + 0.05 * self.whitening.size
+            rows.workers.in_blocks(run, len(members), _PART_ROWS, cost)
+
+    def _filled(self, rows: Searcher, members: np.ndarray) -> np.ndarray:
+        """Return dense rows in which a missing value is as usual as can be: that of the BMU."""
+        X = as_dense(rows.take(members))
+        if not rows.has_gaps or self.whitening is None:
+            return X
+        bmus = make_searcher(EUCLIDEAN, X, Workers(1), has_gaps=True).bmus(self.nodes)
+        return np.where(np.isnan(X), self.nodes[bmus], X)
+
+    def _whitened(self, X: np.ndarray) -> np.ndarray:
+        X = X - self.nodes.mean(axis=0, dtype=np.float64)
+        X = X if self.whitening is None else X @ self.whitening
+        return np.clip(X, -MAX_MAGNITUDE, MAX_MAGNITUDE, out=X)
 
 
 def _whitening(scatter: Scatter) -> np.ndarray | None:

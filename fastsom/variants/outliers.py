@@ -28,7 +28,7 @@ from fastsom.variants.crowd import Crowd
 
 _MOST_AUTO_NODES, _ROWS_PER_NODE = 64, 10
 _LAST_SIGMA, _EPOCHS = 0.5, 15
-_SAMPLE_ROWS = 2**15
+_SAMPLE_ROWS = 2**14
 _SUSPECTS = 0.1  # of the rows
 _FENCE = 1.5  # Tukey's, in interquartile ranges
 _ROUNDING = 1e-9
@@ -50,7 +50,7 @@ class SOMOutlierDetector(OutlierMixin, Variant):
         strangeness is more than 1.5 interquartile ranges above the upper quartile.
     **params
         The keywords of `SOM`. For the gaussian ``sigma="auto"`` ends at 0.5, and for cmeans
-        ``n_epochs="auto"`` is 15. The map trains on an even sample of at most 32,768 rows.
+        ``n_epochs="auto"`` is 15. The map trains on an even sample of at most 16,384 rows.
 
     Attributes
     ----------

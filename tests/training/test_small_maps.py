@@ -55,8 +55,10 @@ def test_starts_heed_weights_as_repeats_in_any_order():
 
 @pytest.mark.parametrize("algorithm", ALGORITHMS)
 def test_more_starts_lower_the_distortion(algorithm):
-    params = {"algorithm": algorithm, "sigma": (1, 0.4), "n_epochs": 3, "random_state": 1}
-    maps = [SOM((3, 3), init=np.ones((9, 81)), n_init=it, **params).fit(FIELDS) for it in (1, 4, 12)]
+    params = {"algorithm": algorithm, "sigma": 0.4, "n_epochs": 3, "random_state": 1}
+    maps = [
+        SOM((3, 3), init=9 * np.eye(9, 81), n_init=it, **params).fit(FIELDS) for it in (1, 4, 12)
+    ]
     one, few, many = (metrics.distortion(it, FIELDS, 0.4) for it in maps)
     assert one > many and one >= few >= many * (1 - 1e-4)
 
