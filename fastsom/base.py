@@ -19,13 +19,12 @@ from fastsom.grid import Grid
 from fastsom.parallel import Workers
 from fastsom.search import Metric, Searcher, lookups, make_searcher, search_rows
 from fastsom.search.impute import fill_gaps
-from fastsom.search.scatter import SAMPLE_ROWS, Scatter
+from fastsom.search.scatter import Scatter
 from fastsom.search.searcher import weighted_sum
 from fastsom.storage import SaveMixin
 from fastsom.storage.classes import private_state
 from fastsom.storage.migrate import MigratingEstimator
 from fastsom.training.run import HISTORY, History, Run
-from fastsom.training.summary import Summary
 
 State = dict[str, Any]  # fitted attributes by name
 
@@ -353,9 +352,8 @@ def run_state(run: Run) -> State:
     """Return the `map_state` of a run as it stands."""
     nodes, metric = run.codebook.export(), run.codebook.metric
     state = map_state(nodes, run.plan.grid, metric, run.history)
-    if run.data is not None and Scatter.suits(metric, run.source.n_features):
-        sample = Summary(run.data.as_source(), SAMPLE_ROWS).as_source()
-        state["_scatter"] = tuple(Scatter.of(nodes, sample.searcher, sample.weights))
+    if run.sample is not None:
+        state["_scatter"] = tuple(Scatter.of(nodes, run.sample.searcher, run.sample.weights))
     return state
 
 

@@ -61,7 +61,7 @@ def clusters() -> Iterator[Row]:
         def agreement(truth: np.ndarray, found: np.ndarray) -> float:
             return adjusted_rand_score(truth[truth >= 0], found[truth >= 0])
 
-        count, model = int(y.max()) + 1, SOMClustering().fit(X)
+        count = int(y.max()) + 1
         few = np.random.default_rng(0).permutation(len(y))[:_MOST_PEER_ROWS]
         shape = "full" if X.shape[1] <= 64 else "diag"
         peers: dict[str, Any] = {
@@ -69,8 +69,8 @@ def clusters() -> Iterator[Row]:
             "Ward": AgglomerativeClustering(count),
             "Gaussian mixture": GaussianMixture(count, covariance_type=shape, random_state=0),
         }
-        ours = {"fastsom": model.recut(count).labels_, '"auto"': model.labels_}
-        return {name: agreement(y, found) for name, found in ours.items()} | {
+        ours = {"fastsom": SOMClustering(n_clusters=count), '"auto"': SOMClustering()}
+        return {name: agreement(y, it.fit_predict(X)) for name, it in ours.items()} | {
             name: agreement(y[few], peer.fit_predict(X[few].astype(float)))
             for name, peer in peers.items()
         }

@@ -9,12 +9,13 @@ from scipy import sparse
 
 from fastsom.search import Searcher
 
+_N_NEAREST = 10
 _SOFTNESS = 0.22  # of the mean amount by which a row's near nodes are further than its nearest
 _MOST_SOFTNESS = 4  # times that of a typical row, and more where rows lie loosely
 
 
-def share_rows(
-    rows: Searcher, nodes: np.ndarray, n_nearest: int, softness: float = _SOFTNESS
+def soft_memberships(
+    rows: Searcher, nodes: np.ndarray, n_nearest: int, softness: float
 ) -> sparse.csr_array:
     """Return (n_rows, n_nodes) shares, which add up to 1 for each row that has a BMU."""
     return _shares(*_nearest(rows, nodes, n_nearest, softness), len(nodes))
@@ -22,7 +23,7 @@ def share_rows(
 
 def shared_rows(rows: Searcher, weights: np.ndarray, nodes: np.ndarray) -> sparse.csr_array:
     """Return the symmetric links between nodes that each win some of these weighted rows."""
-    near, excess, softness = _nearest(rows, nodes, 10, _SOFTNESS)
+    near, excess, softness = _nearest(rows, nodes, _N_NEAREST, _SOFTNESS)
     # The rows of a small, far group would else be shared with whatever lies nearest to it.
     errors = rows.squared_distances(nodes, near[:, :1].copy()).ravel() * weights
     node_errors = np.bincount(near[:, 0], errors) / np.bincount(near[:, 0], weights)

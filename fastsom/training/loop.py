@@ -9,6 +9,7 @@ from fastsom.data import Source
 from fastsom.data.checks import NO_USABLE_ROW
 from fastsom.limits import check_codebook_size
 from fastsom.parallel import serial_blas
+from fastsom.search.scatter import SAMPLE_ROWS, Scatter
 from fastsom.training.cmeans import cmeans
 from fastsom.training.codebook import make_codebook
 from fastsom.training.initialization import initialize
@@ -48,7 +49,9 @@ def train(source: Source, settings: Settings, on_epoch: OnEpoch = _never_stop) -
     data, settings = summarize(source, settings)
     if (count := count_starts(settings, data)) > 1:
         settings = _best_start(data, settings, count)
-    return _complete(begin(data, settings, settings.make_rng()), on_epoch)
+    run = begin(data, settings, settings.make_rng())
+    del data  # its sample may be large
+    return _complete(run, on_epoch)
 
 
 def summarize(source: Source, settings: Settings) -> tuple[Summary, Settings]:
@@ -77,7 +80,10 @@ def begin(data: Summary, settings: Settings, rng: np.random.Generator, least_nod
         codebook = make_codebook(data.source, settings.metric, len(grid), settings.algorithm)
         initialize(settings, data, grid, rng, codebook.values)
         codebook.settle()
-        return Run(data.source, codebook, make_plan(settings, grid, data), rng, data)
+        run = Run(data.source, codebook, make_plan(settings, grid, data), rng)
+    if Scatter.suits(settings.metric, data.n_features):
+        run.sample = Summary(data.as_source(), SAMPLE_ROWS).as_source()
+    return run
 
 
 def _complete(run: Run, on_epoch: OnEpoch) -> Run:

@@ -6,10 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from fastsom.data import Source
+from fastsom.data import MemorySource, Source
 from fastsom.training.codebook import Codebook
 from fastsom.training.plan import Plan
-from fastsom.training.summary import Summary
 
 History = dict[str, np.ndarray]
 
@@ -29,7 +28,7 @@ class Run:
     codebook: Codebook
     plan: Plan
     rng: np.random.Generator
-    data: Summary | None = None  # of the source; a chunk of a stream has none
+    sample: MemorySource | None = None  # of the rows, if the map is to keep their `Scatter`
     shifts: list[float] = field(default_factory=list)
     error_sums: list[float] = field(default_factory=list)
     memory: dict[str, Any] = field(default_factory=dict)

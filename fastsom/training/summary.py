@@ -170,10 +170,11 @@ class Summary:
         rows = rows if sparse.issparse(rows) else self.filled(rows) - self.mean
         rows = rows / (abs(rows).max() or 1)
         products = safe_sparse_dot(rows, rows.T, dense_output=True)
-        products += products.mean() - products.mean(axis=0) - products.mean(axis=1)[:, None]
+        products -= products.mean(axis=0)
+        products -= products.mean(axis=1)[:, None]
         variance = products.diagonal().mean()
         np.fill_diagonal(products, 0)
-        return float(variance**2 / max(np.mean(products**2), 1e-300))
+        return float(variance**2 / max(np.vdot(products, products) / products.size, 1e-300))
 
     def spans(self, axes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Return the 1st and 99th percentile along each axis, or the range where those meet."""

@@ -34,7 +34,8 @@ from fastsom.variants.base import GridLike, Variant, ending_at
 
 _LAST_SIGMA = 0.2  # a sharp map keeps small clusters apart
 _EPOCHS = 20
-_FEWEST_NODES, _MOST_AUTO_NODES = 9, 900
+_FEWEST_NODES, _FEW_NODES, _MOST_AUTO_NODES = 9, 36, 900
+_ROWS_PER_NODE = (16, 50), (2, 14)  # for so many features, so many rows
 _NODES_PER_CLUSTER = 4
 _LAZY_WINNERS = f"{LAZY}winners"
 _SAMPLE_ROWS, _SAMPLE_VALUES = (2**14, 2**17), 2**24
@@ -49,8 +50,9 @@ class SOMClustering(ClusterMixin, Variant):
     Parameters
     ----------
     grid : "auto", (rows, cols) or Grid, default="auto"
-        "auto" is a square of about ``8 * sqrt(n_samples)`` nodes: at most 900 and one for every two
-        rows, but at least four for each cluster.
+        "auto" is a square of about ``8 * sqrt(n_samples)`` nodes: at most 900, and one for every 2
+        rows. With a given count it has at least four for each cluster, and in many features up to
+        14 rows for each node.
     n_clusters : "auto" or int, default="auto"
         "auto" takes the count from 1 to 60 with the best of `cut_scores_`, or leaves a given
         `clusterer` as it is. There are fewer clusters if fewer nodes win rows.
@@ -191,7 +193,7 @@ class SOMClustering(ClusterMixin, Variant):
 
     def _train(self, source: Source, y: Any, settings: Settings, watch: Watch) -> State:
         data, settings = summarize(source, settings)
-        grid = settings.grid or self._auto_grid(data.n_samples)
+        grid = settings.grid or self._auto_grid(data.n_samples, data.n_features)
         self._check_count(grid)
         if self.clusterer is None:
             check_graph_size(int(min(len(grid), data.n_active)))
@@ -206,10 +208,15 @@ class SOMClustering(ClusterMixin, Variant):
 
         return describe(train(training, settings, partial(watch, describe)))
 
-    def _auto_grid(self, n_rows: float) -> Grid:
-        n_nodes = max(min(8 * math.sqrt(n_rows), n_rows / 2, _MOST_AUTO_NODES), _FEWEST_NODES)
-        wanted = 0 if is_auto(self.n_clusters) else _NODES_PER_CLUSTER * int(self.n_clusters)
-        side = max(math.isqrt(int(n_nodes)), math.ceil(math.sqrt(wanted)))
+    def _auto_grid(self, n_rows: float, n_features: int) -> Grid:
+        most, wanted = min(8 * math.sqrt(n_rows), n_rows / 2, _MOST_AUTO_NODES), 0
+        if not is_auto(self.n_clusters):
+            # In many features, a node of few rows is mostly noise. But only a known count allows a
+            # coarser map, since each cluster needs several nodes.
+            well_fed = n_rows / np.interp(n_features, *_ROWS_PER_NODE)
+            most = min(most, max(well_fed, _FEW_NODES))
+            wanted = _NODES_PER_CLUSTER * int(self.n_clusters)
+        side = max(math.isqrt(int(max(most, _FEWEST_NODES))), math.ceil(math.sqrt(wanted)))
         return Grid(side, side)
 
     def _clustered(self, state: State, sample: Any, source: Source) -> State:

@@ -6,7 +6,7 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse.linalg import aslinearoperator, lsmr
 
-from fastsom.cuts.sharing import share_rows
+from fastsom.cuts.sharing import soft_memberships
 from fastsom.data import MemorySource
 from fastsom.parallel import serial_blas
 from fastsom.search import EUCLIDEAN, Searcher, make_searcher
@@ -30,7 +30,7 @@ class Trend(NamedTuple):
         known = Y[rows.active]
         weights = np.ones(len(picked)) if rows.weights is None else rows.weights[picked]
         sample = rows.opener(rows.values[picked], rows.workers, rows.has_gaps, None)
-        shares = share_rows(sample, nodes, _N_NEAREST, _SOFTNESS)
+        shares = soft_memberships(sample, nodes, _N_NEAREST, _SOFTNESS)
         misses, slopes = Y[picked] - shares @ targets, np.zeros((rows.n_features, Y.shape[1]))
         plain = make_searcher(EUCLIDEAN, sample.take(slice(None)), rows.workers, rows.has_gaps)
         squares = plain.squared_distances(nodes, sample.nearest(nodes, 1)).ravel()
@@ -48,7 +48,7 @@ class Trend(NamedTuple):
 
     def predict(self, nodes: np.ndarray, table: np.ndarray, rows: Searcher) -> np.ndarray:
         """Return the rows' targets. `table` has each node's, and then those for a blank row."""
-        shares = share_rows(rows, nodes, _N_NEAREST, _SOFTNESS)
+        shares = soft_memberships(rows, nodes, _N_NEAREST, _SOFTNESS)
         targets = table.reshape(len(table), -1)
         with serial_blas():
             out = shares @ targets[:-1] + _departures(rows, shares, nodes) @ self.slopes
