@@ -18,7 +18,7 @@ from fastsom.data.source import AS_GIVEN, Entry
 from fastsom.grid import Grid
 from fastsom.parallel import Workers
 from fastsom.search import Metric, Searcher, lookups, make_searcher, search_rows
-from fastsom.search.impute import fill_gaps
+from fastsom.search.impute import fill_gaps, scatter_for_gaps
 from fastsom.search.scatter import Scatter
 from fastsom.search.searcher import weighted_sum
 from fastsom.storage import SaveMixin
@@ -255,10 +255,11 @@ class FittedMap(ClassNamePrefixFeaturesOutMixin, TransformerMixin, SaveMixin, Mi
 
         A row takes the mean of all nodes, weighted by ``exp(-(distance / e)**2 * sqrt(d) / 3.5)``
         for d features, where e is the least quantization error of the last epochs. A row with
-        nothing observed takes their plain mean. On a Euclidean map of up to 256 features, its
-        observed departures from that mean then shift the missing values, as features moved
-        together around the nodes in training.
-        Under cosine and correlation, the mean is scaled to the row's observed values.
+        nothing observed takes their plain mean. Under cosine and correlation, the mean is scaled to
+        the row's observed values.
+
+        A Euclidean map of up to 256 features has 6 for the 3.5. It then shifts the missing values
+        by what the observed ones imply, from how features moved together around the nodes.
 
         Parameters
         ----------
@@ -353,7 +354,7 @@ def run_state(run: Run) -> State:
     nodes, metric = run.codebook.export(), run.codebook.metric
     state = map_state(nodes, run.plan.grid, metric, run.history)
     if run.sample is not None:
-        state["_scatter"] = tuple(Scatter.of(nodes, run.sample.searcher, run.sample.weights))
+        state["_scatter"] = tuple(scatter_for_gaps(nodes, run.sample.searcher, run.sample.weights))
     return state
 
 

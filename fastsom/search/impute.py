@@ -13,9 +13,16 @@ from fastsom.search.unit import unit_rows
 _FAINT = 0.1  # if less of a unit vector's length is observed, that says too little of its scale
 # The unit is the squared typical error over the root of the number of features. That is about how
 # far chance moves a squared distance.
-_SOFTNESS = 3.5
+_SOFTNESS, _SOFTNESS_WITH_SCATTER = 3.5, 6
+_SCATTER_RANK, _NODES_PER_RANK = 4, 20
 _RIDGE = 0.05
 _MOST_DEPARTURE = 5  # spreads; a mistyped value must not drag the rest of its row along
+
+
+def scatter_for_gaps(codebook: np.ndarray, sample: Searcher, weights: np.ndarray | None) -> Scatter:
+    """Return the scatter around near nodes. That around BMUs lacks the directions along the map."""
+    rank = min(1 + len(codebook) // _NODES_PER_RANK, _SCATTER_RANK)
+    return Scatter.of(codebook, sample, weights, rank)
 
 
 def fill_gaps(
@@ -25,7 +32,8 @@ def fill_gaps(
     out, workers = plain.values.copy(), plain.workers
     if not plain.has_gaps:
         return out
-    softness = _SOFTNESS * (2 * error if metric.is_unit else error**2) / codebook.shape[1] ** 0.5
+    softness = _SOFTNESS if scatter is None else _SOFTNESS_WITH_SCATTER
+    softness *= (2 * error if metric.is_unit else error**2) / codebook.shape[1] ** 0.5
     incomplete = np.flatnonzero(np.isnan(out).any(axis=1))
     given = out[incomplete]
     needs_all = metric.is_unit or scatter is not None

@@ -1,4 +1,4 @@
-"""How rows scatter around their BMUs, pooled over all nodes."""
+"""How rows scatter around their nodes, pooled over all nodes."""
 
 from typing import Any, NamedTuple, Self
 
@@ -14,7 +14,7 @@ _MOST_FEATURES = 256  # past this, the table is large and a sample says little a
 
 
 class Scatter(NamedTuple):
-    """The spreads and correlations of the rows less their BMUs, and the range of the rows."""
+    """The spreads and correlations of the rows less their nodes, and the range of the rows."""
 
     spreads: np.ndarray
     correlations: np.ndarray  # from pairs of observed values, so it may not be positive definite
@@ -28,12 +28,16 @@ class Scatter(NamedTuple):
         return metric.name == "euclidean" and n_features <= _MOST_FEATURES
 
     @classmethod
-    def of(cls, codebook: np.ndarray, sample: Searcher, weights: np.ndarray | None) -> Self:
-        """Measure a few rows, each of which has a BMU."""
+    def of(
+        cls, codebook: np.ndarray, sample: Searcher, weights: np.ndarray | None, rank: int = 1
+    ) -> Self:
+        """Measure a few rows, none of them blank, from their `rank`-th nearest nodes."""
         X = sample.values.toarray() if sparse.issparse(sample.values) else sample.values
         weights = np.ones(len(X)) if weights is None else weights
         roots = np.sqrt(weights / weights.sum())[:, None]
-        residuals = np.subtract(X, codebook[sample.bmus(codebook)], dtype=np.float64)
+        residuals = np.subtract(
+            X, codebook[sample.nearest(codebook, rank)[:, -1]], dtype=np.float64
+        )
         residuals *= roots
         with serial_blas():
             shares = np.ones(1)

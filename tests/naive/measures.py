@@ -37,14 +37,18 @@ def u_matrix(C, geometry, metric="euclidean"):
 def impute(X, C, softness, metric="euclidean", training=None):
     """Gaps filled with a soft mean of the nodes; `softness` is a typical winner's distance.
 
-    With `training` rows, the mean is shifted as their departures from their winners go together.
+    With `training` rows, the mean is shifted as their departures from near nodes go together.
     """
     squared = distance_matrix(X, C, metric) ** 2
     excess = squared - squared.min(axis=1, keepdims=True)
-    weights = np.exp(-excess * np.sqrt(X.shape[1]) / (3.5 * softness**2))
+    weights = np.exp(
+        -excess * np.sqrt(X.shape[1]) / ((3.5 if training is None else 6) * softness**2)
+    )
     means = weights @ C / weights.sum(axis=1, keepdims=True)
     if training is not None:
-        residuals = training - C[distance_matrix(training, C, metric).argmin(axis=1)]
+        residuals = (
+            training - C[distance_matrix(training, C, metric).argsort()[:, min(len(C) // 20, 3)]]
+        )
         covariance = np.nanmean(residuals[:, :, None] * residuals[:, None], axis=0, dtype=float)
         spreads = np.sqrt(np.diag(covariance))
         values, axes = np.linalg.eigh((covariance / np.outer(spreads, spreads)).clip(-1, 1))
