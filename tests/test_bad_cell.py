@@ -12,7 +12,7 @@ from sklearn.datasets import load_iris, make_blobs
 
 import fastsom
 from fastsom import SOM, SOMClassifier, SOMRegressor
-from tests.cases import FLOATS, assert_close, with_holes
+from tests.cases import FLOATS, assert_close, normal, with_holes
 
 X, Y = make_blobs(240, 6, centers=4, random_state=0)
 MODELS = [
@@ -92,3 +92,25 @@ def test_what_is_not_skipped():
     rare = np.append([7, 7], Y[2:])
     rows = np.vstack([X[:2] + 500, X[2:]])
     assert_array_equal(SOMClassifier().fit(rows, rare).predict(rows[:2]), 7)
+
+
+@pytest.mark.parametrize("distance", [100, 1e6])
+def test_rows_that_lie_far_out_together_are_a_group(distance):
+    rows = normal(5000, 4)
+    rows[:10] += distance
+    rows[10, 0] = 1e30
+    labels = fastsom.SOMClustering(n_clusters=2).fit_predict(rows)
+    assert_array_equal(np.delete(labels, 10), np.arange(4999) < 10)
+
+
+def test_rare_large_targets_are_learnt():
+    rows, y = normal(1000, 3), 0.1 * normal(1000, seed=1)
+    y[rows[:, 0].argsort()[-8:]] = 100
+    default, plain = (SOMRegressor(skip_remote=it).fit(rows, y) for it in ("auto", False))
+    assert_array_equal(default.predict(rows), plain.predict(rows))
+
+
+def test_many_cells_in_different_columns():
+    rows = normal(2000, 30)
+    rows[np.arange(20), np.arange(20)] = 9999
+    assert np.abs(SOM().fit(rows).codebook_).max() < 5

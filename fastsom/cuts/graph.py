@@ -158,4 +158,5 @@ def _blob_cut(links: sparse.csr_array, squared: np.ndarray) -> float:
         places /= np.sqrt(shares @ places**2) or 1
     pairs = links.tocoo()
     mean_step = pairs.data @ np.abs(places[pairs.row] - places[pairs.col]) / links.sum()
-    return float(2 * mean_step / np.sqrt(12))
+    # Rows that all sit on their nodes take no steps, but those of a blob would.
+    return max(float(2 * mean_step / np.sqrt(12)), 1 / len(shares))

@@ -11,6 +11,7 @@ from fastsom.search import Searcher
 
 _N_NEAREST = 10
 _SOFTNESS = 0.22  # of the mean amount by which a row's near nodes are further than its nearest
+_THIN_NODE = 2.5  # rows
 _MOST_SOFTNESS = 4  # times that of a typical row, and more where rows lie loosely
 
 
@@ -26,10 +27,14 @@ def shared_rows(rows: Searcher, weights: np.ndarray, nodes: np.ndarray) -> spars
     near, excess, softness = _nearest(rows, nodes, _N_NEAREST, _SOFTNESS)
     # The rows of a small, far group would else be shared with whatever lies nearest to it.
     errors = rows.squared_distances(nodes, near[:, :1].copy()).ravel() * weights
-    node_errors = np.bincount(near[:, 0], errors) / np.bincount(near[:, 0], weights)
-    looseness = node_errors / max(errors.sum() / weights.sum(), 1e-300)
+    hits = np.bincount(near[:, 0], weights)
+    looseness = np.bincount(near[:, 0], errors) / hits / max(errors.sum() / weights.sum(), 1e-300)
     typical = np.quantile(softness, 0.5, weights=weights, method="inverted_cdf")
-    softness = np.minimum(softness, typical * (_MOST_SOFTNESS + looseness[near[:, 0]]))
+    most = typical * (_MOST_SOFTNESS + looseness[near[:, 0]])
+    # A node of one or two rows sits on them however loosely they lie. The next node tells.
+    is_thin = hits[near[:, 0]] < _THIN_NODE
+    most = np.maximum(most, is_thin * excess[:, :2].mean(axis=1))
+    softness = np.minimum(softness, most)
     shares = _shares(near, excess, softness, len(nodes))
     return sparse.csr_array(shares.T @ (shares * weights[:, None]).tocsr())
 

@@ -67,6 +67,8 @@ def stability(
         labels = model.predict(X)
     except NotFittedError:
         labels = clone(model).fit(X).predict(X)
+    if not (labels >= 0).any():
+        raise ValueError("The model labels every row -1, so it has no clusters to judge.")
     is_placed, options = labels >= 0, {"n_samples": round(_SHARE * len(labels)), "replace": False}
     own, overall, matches = labels[is_placed], [], []
     for _ in range(n_resamples):

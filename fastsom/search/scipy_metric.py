@@ -103,7 +103,7 @@ class WhitenedSearcher(ScipySearcher):
                 f"X has values past the limit of {MAX_SQUARED_MAGNITUDE:g} for 'sqeuclidean'. "
                 "Rescale the data, or use 'euclidean', which has the same winners."
             )
-        self._factor, self._centre = _factor_of(metric), median_row(X).astype(np.float64)
+        self._factor, self._centre = factor_of(metric), median_row(X).astype(np.float64)
         if self._factor is not None:
             white = self._whiten(X)
             self._white = DenseSearcher(white, EUCLIDEAN, workers, False, hints)
@@ -143,7 +143,7 @@ class WhitenedSearcher(ScipySearcher):
         return np.clip(X, -MAX_MAGNITUDE, MAX_MAGNITUDE, out=X)
 
 
-def _factor_of(metric: Metric) -> np.ndarray | None:
+def factor_of(metric: Metric) -> np.ndarray | None:
     """Return the matrix or the scales that rows are multiplied by, if there are real ones."""
     params = {name: np.asarray(value, np.float64) for name, value in metric.params.items()}
     with np.errstate(all="ignore"):
@@ -158,4 +158,5 @@ def _factor_of(metric: Metric) -> np.ndarray | None:
     with serial_blas():
         values, axes = np.linalg.eigh(balanced)
     is_real = values[0] >= -1e-12 * values[-1]
-    return scales[:, None] * axes * np.sqrt(values.clip(0)) if is_real else None
+    with serial_blas():  # turned back, so that each new feature stays close to an old one
+        return scales[:, None] * axes * np.sqrt(values.clip(0)) @ axes.T if is_real else None

@@ -4,15 +4,18 @@ A node is a mean, and while the neighbourhood is wide every row is part of every
 mistyped value can drag the whole map away from the data.
 """
 
+import operator
 from functools import partial
 
 import numpy as np
 
-from fastsom.data.source import AS_GIVEN
-from fastsom.search import Metric, Searcher
+from fastsom.data.checks import as_weights
+from fastsom.data.source import AS_GIVEN, as_dense, stack
+from fastsom.search import EUCLIDEAN, Metric, Searcher, make_searcher
 from fastsom.training.summary import Summary
 
 _GAP = 3  # one row is remote at this many times the distance of the next; j rows at j times that
+_LEAST_GROUP = 5
 _LEAST_ROWS = 10
 _ROWS_PER_REMOTE = 20
 _MOST_REMOTE = 100
@@ -30,15 +33,37 @@ def without_remote(data: Summary, metric: Metric) -> Summary:
         found = data.source.searched_by(AS_GIVEN).reduce(task, np.append)
         distances = np.sort(found)[::-1][: most + 1]
         is_gap = distances[:-1] > _GAP * np.arange(1, len(distances)) * distances[1:]
-        if not is_gap.any():
+        limits = distances[:-1][is_gap] / 2
+        if len(limits):
+            limits = limits[limits > _farthest_group(data, centre, limits[-1])]
+        if len(limits) == 0:
             break
-        limit = distances[np.flatnonzero(is_gap)[-1]] / 2
+        limit = limits[-1]
         rest = Summary(data.source.keeping(partial(_is_within, centre, limit)))
         loses_column = (np.isnan(rest.observed_mean) != np.isnan(data.observed_mean)).any()
         if rest.n_distinct == 1 or loses_column:  # the far rows are all that there is to map
             break
         data = rest
     return data
+
+
+def _farthest_group(data: Summary, centre: np.ndarray, limit: float) -> float:
+    """Return how far out, beyond `limit`, several rows lie together, or 0. Those are no mistake."""
+    source = data.source.searched_by(AS_GIVEN)
+    parts = source.reduce(partial(_beyond, centre, limit), operator.add)
+    rows, distances, repeats = map(stack, zip(*parts, strict=True))
+    far = make_searcher(EUCLIDEAN, rows, source.workers, data.source.has_gaps)
+    nodes = as_dense(rows)
+    is_near = far.all_distances(np.where(np.isnan(nodes), centre, nodes)) < distances[:, None] / 2
+    return float(distances[is_near @ repeats >= _LEAST_GROUP].max(initial=0))
+
+
+def _beyond(
+    centre: np.ndarray, limit: float, block: Searcher, weights: np.ndarray | None
+) -> list[tuple]:
+    distances, weights = _distances(centre, block), as_weights(weights, len(block))
+    rows = np.flatnonzero((distances > limit) & (weights > 0))
+    return [(block.take(rows), distances[rows], weights[rows].clip(1))]
 
 
 def _distances(centre: np.ndarray, block: Searcher) -> np.ndarray:

@@ -24,6 +24,7 @@ from fastsom.grid import Grid
 from fastsom.parallel import Workers
 from fastsom.search import lookups, make_searcher, search_rows
 from fastsom.som import SOM
+from fastsom.storage.unsaved import Unsaved
 from fastsom.training.loop import summarize, train
 from fastsom.training.monitor import Watch
 from fastsom.training.remote import without_remote
@@ -50,9 +51,9 @@ class SOMClustering(ClusterMixin, Variant):
     Parameters
     ----------
     grid : "auto", (rows, cols) or Grid, default="auto"
-        "auto" is a square of about ``8 * sqrt(n_samples)`` nodes: at most 900, and one for every 2
-        rows. With a given count it has at least four for each cluster, and in many features up to
-        14 rows for each node.
+        "auto" is a square of about ``8 * sqrt(n)`` nodes for n distinct rows: at most 900, and one
+        for every 2 rows. With a given count it has at least four for each cluster, and in many
+        features up to 14 rows for each node.
     n_clusters : "auto" or int, default="auto"
         "auto" takes the count from 1 to 60 with the best of `cut_scores_`, or leaves a given
         `clusterer` as it is. There are fewer clusters if fewer nodes win rows.
@@ -76,7 +77,7 @@ class SOMClustering(ClusterMixin, Variant):
     n_clusters_ : int
     cut_scores_ : dict
         The evidence for each count, of which "auto" takes the highest. One cluster scores 0. It is
-        empty with a `clusterer`.
+        empty after a fit with a `clusterer`.
     codebook_, grid_, n_epochs_, history_, n_features_in_, feature_names_in_
         As for `SOM`.
 
@@ -142,6 +143,7 @@ class SOMClustering(ClusterMixin, Variant):
             )
         nodes, source = som._codebook().copy(), som._source(X, sample_weight)
         own = {name: vars(som)[name] for name in SOM._get_param_names()} | {"grid": som.grid_}
+        own = {name: it for name, it in own.items() if not isinstance(it, Unsaved)}
         model = cls().set_params(**own | params)
         model._validate_params()
         model._check_count(som.grid_)
@@ -149,7 +151,9 @@ class SOMClustering(ClusterMixin, Variant):
             raise ValueError(NO_USABLE_ROW)
         names = "grid_", "history_", "n_epochs_", *FittedMap._saved_private
         state = copy.deepcopy({name: vars(som)[name] for name in names}) | input_state(som)
-        data = without_remote(Summary(source), som._fitted_metric)
+        data = Summary(source)
+        if vars(model)["skip_remote"]:
+            data = without_remote(data, som._fitted_metric)
         state = model._clustered(state | {"codebook_": nodes}, _sample(data.source), data.source)
         return model._adopt(state)
 
@@ -193,12 +197,12 @@ class SOMClustering(ClusterMixin, Variant):
 
     def _train(self, source: Source, y: Any, settings: Settings, watch: Watch) -> State:
         data, settings = summarize(source, settings)
-        grid = settings.grid or self._auto_grid(data.n_samples, data.n_features)
+        sample, training = _sample(data.source), data.source
+        grid = settings.grid or self._auto_grid(_count_distinct(sample), data.n_features)
         self._check_count(grid)
         if self.clusterer is None:
             check_graph_size(int(min(len(grid), data.n_active)))
         settings = ending_at(_LAST_SIGMA, replace(settings, grid=grid))
-        sample, training = _sample(data.source), data.source
         if settings.algorithm == "cmeans" and is_auto(settings.n_epochs):
             settings = replace(settings, n_epochs=_EPOCHS)
             training = sample if len(sample) < data.n_active else training
@@ -226,6 +230,7 @@ class SOMClustering(ClusterMixin, Variant):
         sample = sample.searched_by(opener)
         weights = as_weights(sample.weights, len(sample)) * (sample.n_samples / sample.total_weight)
         hits = lookups.hits(nodes, sample.searcher, weights)
+        weights *= _count_distinct(sample) / sample.n_samples  # repeats are no further evidence
         graph, scores = None, {}
         if self.clusterer is None:
             graph, is_kept = NodeGraph.of(sample.searcher, weights, nodes[hits > 0])
@@ -315,6 +320,10 @@ def _sample(source: Source) -> Source:
     """Return enough rows to show a population of one in ten thousand."""
     size = int(np.clip(_SAMPLE_VALUES // source.n_features, *_SAMPLE_ROWS))
     return Summary(source, size).as_source()
+
+
+def _count_distinct(sample: Source) -> int:
+    return Summary(sample, math.ceil(sample.n_samples)).n_distinct
 
 
 def _by_size(groups: np.ndarray, hits: np.ndarray) -> np.ndarray:

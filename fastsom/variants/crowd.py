@@ -17,6 +17,7 @@ from fastsom.parallel import Workers, serial_blas
 from fastsom.search import EUCLIDEAN, Searcher, make_searcher
 from fastsom.search.lookups import count_hits
 from fastsom.search.scatter import Scatter
+from fastsom.search.scipy_metric import factor_of
 
 _CROWD = 0.1  # of the training rows
 _RIDGE = 0.1  # of the mean feature's variance around the nodes
@@ -65,12 +66,18 @@ class Crowd(NamedTuple):
 
     def explain(self, rows: Searcher) -> np.ndarray:
         """Return each feature's share of the squared distances from each row to its crowd."""
-        out, nodes = np.zeros((len(rows), rows.n_features)), self._whitened(self.nodes)
+        factor = factor_of(rows.metric) if rows.metric.is_linear else None
+
+        def seen(X: np.ndarray) -> np.ndarray:
+            X = self._whitened(X)
+            return X if factor is None else X @ factor if factor.ndim == 2 else X * factor
+
+        out, nodes = np.zeros((len(rows), rows.n_features)), seen(self.nodes)
 
         def task(members: np.ndarray, squared: np.ndarray) -> None:
             self._reach(squared)
             taken = np.maximum(-squared[:, : len(nodes)], 0) / _CROWD
-            means, points = taken @ nodes, self._whitened(self._filled(rows, members))
+            means, points = taken @ nodes, seen(self._filled(rows, members))
             out[members] = (points - means) ** 2 + np.maximum(taken @ nodes**2 - means**2, 0)
 
         self._against_nodes(rows, task)

@@ -230,3 +230,24 @@ def test_stability_tells_real_clusters_from_forced_ones():
     assert real.overall > 0.99 and forced.overall < 0.5
     assert real.per_cluster.shape == forced.per_cluster.shape == (5,)
     assert real.per_cluster.min() > 0.95 and forced.per_cluster.max() < 0.7
+
+
+@pytest.mark.parametrize("weight", [3, 10, 1000])
+def test_repeats_are_no_evidence_of_clusters(weight):
+    assert SOMClustering().fit(NOISE[:300], sample_weight=weight).n_clusters_ == 1
+    assert SOMClustering().fit(X, sample_weight=weight).n_clusters_ == 5
+
+
+@pytest.mark.parametrize("count", [2, 3])
+def test_groups_of_equal_rows(count):
+    assert SOMClustering().fit(np.repeat(np.eye(count), 50, axis=0)).n_clusters_ == count
+
+
+def test_from_map_heeds_skip_remote():
+    rows = np.vstack([NOISE, np.full((3, 5), 1e4)])
+    som = SOM((5, 5), skip_remote=False).fit(rows)
+    maps = [
+        SOMClustering.from_map(som, rows, clusterer=KMeans(2), skip_remote=it)
+        for it in (False, True)
+    ]
+    assert [np.bincount(it.labels_).min() == 3 for it in maps] == [True, False]

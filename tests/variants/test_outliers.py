@@ -76,3 +76,9 @@ def test_on_dask():
     expected = model.fit_predict(X), model.explain(X)
     assert_array_equal(model.fit_predict(lazy).compute(), expected[0])
     assert_close(model.explain(lazy).compute(), expected[1])
+
+
+@pytest.mark.parametrize("metric", ["seuclidean", "mahalanobis"])
+def test_explain_heeds_the_metrics_scale(metric):
+    detector = SOMOutlierDetector(metric=metric).fit(normal(300, 4) * [1000, 1, 1, 1])
+    assert detector.explain([[500, 20, 0, 0]])[0, 1] > 0.9
