@@ -34,6 +34,7 @@ def test_every_map_is_covered():
 
 
 @pytest.mark.parametrize("model", MODELS, ids=lambda model: "".join(repr(model).split()))
+@pytest.mark.slow
 @settings(max_examples=6)
 @given(
     row=st.integers(0, 239),

@@ -31,6 +31,7 @@ def everything(X, grid=(13, 14), weights=None, **params):
     [((70_000, 3), (6, 7)), ((2500, 150), (13, 14)), ((1100, 30), Grid(60, 50, "hex", "both"))],
     ids=["many-rows", "wide-rows", "many-nodes"],
 )
+@pytest.mark.slow
 def test_same_bits_for_any_n_jobs(shape, grid, dtype, algorithm):
     X = low_rank(*shape).astype(dtype)
     expected = everything(X, grid, algorithm=algorithm, n_jobs=1)

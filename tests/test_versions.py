@@ -21,6 +21,7 @@ each_model = pytest.mark.parametrize(
 
 @each_model
 @pytest.mark.parametrize("is_watched", [False, pytest.param(True, marks=needs_callbacks)])
+@pytest.mark.slow
 def test_metadata_routing(model, is_watched):
     model = clone(model).set_params(random_state=0)
     expected = clone(model).fit(X, Y, WEIGHTS).codebook_

@@ -15,6 +15,8 @@ from fastsom.embed import MDS, TSNE, Isomap
 from tests.cases import FLOATS, normal
 from tests.embed.cases import misfit, sheet
 
+pytestmark = pytest.mark.slow
+
 X = sheet(300)
 DIGITS = load_digits().data[:300]
 

@@ -18,6 +18,8 @@ from fastsom.metrics import neighbors_kept
 from fastsom.parallel import Workers
 from tests.cases import normal
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.mark.parametrize(("angle", "tolerance"), [(0, 1e-4), (0.5, 0.02)])
 @pytest.mark.parametrize("n_axes", [2, 3])

@@ -78,6 +78,7 @@ def stored(X):
 
 @pytest.mark.parametrize(("algorithm", "metric"), [("cmeans", "cosine"), ("stochastic", "l2")])
 @pytest.mark.parametrize("form", FORMS)
+@pytest.mark.slow
 def test_any_form_gives_the_plain_map_and_stays_as_it_was(form, algorithm, metric):
     X = FORMS[form]
     before, plain = stored(X), sparse.csr_array(X.toarray().astype(float))
@@ -131,6 +132,7 @@ def test_map_of_dense_data(algorithm, metric, width):
     ],
     ids=str,
 )
+@pytest.mark.slow
 def test_map_of_dense_data_with_weights_batches_and_stuck_nodes(params, metric, width):
     X, weights = holey(25, width), np.arange(25) % 4 * 0.6
     start = normal(42, width, seed=1)

@@ -132,6 +132,7 @@ FORMS = {
 
 
 @pytest.mark.parametrize("form", FORMS)
+@pytest.mark.slow
 def test_any_form_gives_the_clean_map_and_stays_as_it_was(form):
     given, clean = FORMS[form]
     before = repr(given)

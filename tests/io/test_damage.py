@@ -16,6 +16,8 @@ from fastsom import LayeredSOM, load
 from tests.cases import peak_memory
 from tests.io.maps import SOM, Box
 
+pytestmark = pytest.mark.slow
+
 CODEBOOK = np.arange(12.0).reshape(6, 2)
 
 

@@ -17,6 +17,8 @@ from fastsom.plot import palette
 from fastsom.plot.scene import map_scene
 from tests.plot.cases import colors_at, flat_map, legend_texts
 
+pytestmark = pytest.mark.slow
+
 X = np.random.default_rng(0).random((60, 4))
 X[X < 0.3] = 0
 LABELS = np.arange(60) % 3

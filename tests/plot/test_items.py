@@ -20,6 +20,8 @@ from fastsom import SOM, Grid, plot
 from fastsom.plot.lettering import Names
 from tests.plot.cases import MARKUP, SCRIPTS, each_grid, flat_map, legend_texts, need, random_map
 
+pytestmark = pytest.mark.slow
+
 
 def written(ax):
     ax.figure.canvas.draw()

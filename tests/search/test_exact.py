@@ -88,6 +88,7 @@ def test_coarse_scores(sizes, name, monkeypatch, taken):
 @pytest.mark.parametrize(
     "name", ["far-from-origin", "1e37-in-nodes", "decimal-ties", "nodes-a-bit-apart", "rows-midway"]
 )
+@pytest.mark.slow
 def test_mixed_precision(name, path, precision):
     (X, C), (row_type, node_type) = hard_data(name, *PATHS[path]), PRECISIONS[precision]
     assert_exact_search(X.astype(row_type), C.astype(node_type))
@@ -123,6 +124,7 @@ def test_any_sizes(name, n_rows, n_nodes, width, k, precision, seed):
 
 @pytest.mark.parametrize("path", PATHS)
 @pytest.mark.parametrize("scale", [1e-320, 1e-162, 1e-150, 1e-60, 1e60, 1e148])
+@pytest.mark.slow
 def test_scales_past_float32(scale, path):
     X, C = hard_data("plain", *PATHS[path])
     assert_exact_search(X * scale, C * scale, (2,))

@@ -42,6 +42,7 @@ def test_hard_data(name, metric, dtype):
 @pytest.mark.parametrize("metric", EXACT)
 @pytest.mark.parametrize("path", ["pruned-narrow", "pruned", "sketched"])
 @pytest.mark.parametrize("name", ["9999-in-both", "decimal-ties", "nodes-a-bit-apart"])
+@pytest.mark.slow
 def test_sizes_at_which_a_search_prunes(name, path, metric):
     X, C = (part.astype(np.float32) for part in hard_data(name, *PATHS[path]))
     assert_exact_search(X, C, (2,), metric)

@@ -7,6 +7,8 @@ from sklearn.datasets import load_digits
 from fastsom import SOM
 from tests.cases import ALGORITHMS, four_clusters
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module")
 def digits():
@@ -60,7 +62,6 @@ def test_one_pass_over_many_rows_orders_a_random_map(algorithm):
 
 
 @pytest.mark.parametrize("algorithm", ALGORITHMS)
-@pytest.mark.slow
 def test_a_500_by_500_map_trains(algorithm):
     X = np.random.default_rng(0).random((1100, 2), np.float32)
     params = {"sigma": (8, 2), "n_epochs": 2, "init_scale": 0.9, "random_state": 0}

@@ -111,6 +111,7 @@ def test_rule_in_float32(name, metric, algorithm):
 @pytest.mark.parametrize(
     "shape", [(11, 70, "rect", None), (37, 19, "hex", None), (18, 41, "hex", "both")], ids=str
 )
+@pytest.mark.slow
 def test_rule_on_a_larger_map(shape, sigma, algorithm):
     X, C = normal(60, 3), normal(shape[0] * shape[1], 3, seed=1)
     h = naive.pulls(naive.full_lattice(*shape), "gaussian", sigma)

@@ -18,6 +18,7 @@ UNEVEN, GROUPS = make_blobs([500, 50, 50], centers=[(0, 0), (10, 0), (5, 8.66)],
 
 
 @pytest.mark.parametrize("shape", [(2, 2), (3, 4), (5, 7)], ids=str)
+@pytest.mark.slow
 def test_patterns_keep_their_strength_and_have_settled(shape):
     som = SOM(shape).fit(FIELDS)
     means = pd.DataFrame(FIELDS).groupby(som.labels_).transform("mean")

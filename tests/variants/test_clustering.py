@@ -72,6 +72,7 @@ def test_along_the_grid_each_cluster_is_one_region(clusterer, n_rows):
 
 @pytest.mark.parametrize("form", ["file", "dask"])
 @pytest.mark.parametrize("weights", [None, np.arange(len(X)) % 3], ids=["plain", "weighted"])
+@pytest.mark.slow
 def test_large_data_is_never_loaded(form, weights, tmp_path, monkeypatch):
     expected = SOMClustering(n_clusters=5).fit(X, sample_weight=weights)
     monkeypatch.setattr("fastsom.data.files.BLOCK_VALUES", 4000)
@@ -153,6 +154,7 @@ def test_wide_noisy_answers_are_clustered_better_than_by_ward(along_grid):
 
 @pytest.mark.parametrize("width", [3, 8, 50])
 @pytest.mark.parametrize("draw", ["random", "standard_normal"])
+@pytest.mark.slow
 def test_noise_is_one_cluster(draw, width):
     model = SOMClustering().fit(getattr(np.random.default_rng(0), draw)((2000, width)))
     assert model.n_clusters_ == max(model.cut_scores_, key=model.cut_scores_.get) == 1
@@ -179,6 +181,7 @@ def test_a_sample_of_many_rows_labels_them_all(monkeypatch):
 @pytest.mark.parametrize(
     "params", [{}, {"along_grid": True}, {"clusterer": KMeans(random_state=0)}]
 )
+@pytest.mark.slow
 def test_recut_equals_a_new_fit(params):
     model = SOMClustering(n_clusters=5, **params).fit(X)
     before = model.labels_.copy()
@@ -224,6 +227,7 @@ def test_from_map(som, tmp_path):
     assert_array_equal(som.codebook_, nodes)
 
 
+@pytest.mark.slow
 def test_stability_tells_real_clusters_from_forced_ones():
     real = metrics.stability(SOMClustering(n_clusters=5).fit(X), X, 4)
     forced = metrics.stability(SOMClustering(n_clusters=5), NOISE, 4)
@@ -233,6 +237,7 @@ def test_stability_tells_real_clusters_from_forced_ones():
 
 
 @pytest.mark.parametrize("weight", [3, 10, 1000])
+@pytest.mark.slow
 def test_repeats_are_no_evidence_of_clusters(weight):
     assert SOMClustering().fit(NOISE[:300], sample_weight=weight).n_clusters_ == 1
     assert SOMClustering().fit(X, sample_weight=weight).n_clusters_ == 5

@@ -126,6 +126,7 @@ def test_a_file_that_is_read_in_blocks(model, tmp_path, monkeypatch):
         assert_allclose(getattr(model, method)(file), getattr(plain, method)(gapped))
 
 
+@pytest.mark.slow
 def test_answers_on_dask_are_lazy(model):
     answers = model.fit(X, Y).predict(da.from_array(X, chunks=50))
     assert_array_equal(answers.compute(), model.predict(X))
