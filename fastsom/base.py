@@ -12,15 +12,14 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from fastsom.data import Source, open_source
-from fastsom.data.checks import NO_USABLE_ROW, check_positions, framed_like
+from fastsom.data.checks import check_positions, framed_like
 from fastsom.data.maps import check_map, searchable_codebook
-from fastsom.data.source import AS_GIVEN, Entry
+from fastsom.data.source import AS_GIVEN, Entry, mean_over
 from fastsom.grid import Grid
 from fastsom.parallel import Workers
-from fastsom.search import Metric, Searcher, lookups, make_searcher, search_rows
+from fastsom.search import Metric, lookups, make_searcher, search_rows
 from fastsom.search.impute import fill_gaps, scatter_for_gaps
 from fastsom.search.scatter import Scatter
-from fastsom.search.searcher import weighted_sum
 from fastsom.storage import SaveMixin
 from fastsom.storage.classes import private_state
 from fastsom.storage.migrate import MigratingEstimator
@@ -367,16 +366,3 @@ def input_state(estimator: BaseEstimator) -> State:
     """Return what an estimator has noted of its data's columns."""
     names = ("n_features_in_", "feature_names_in_")
     return {name: value for name, value in vars(estimator).items() if name in names}
-
-
-def mean_over(measure: Callable[[Searcher], np.ndarray], source: Source) -> float:
-    """Return the weighted mean of a `measure` of each row."""
-
-    def task(searcher: Searcher, weights: np.ndarray | None) -> np.ndarray:
-        weight = len(searcher) if weights is None else weights.sum()
-        return np.array([weighted_sum(measure(searcher), weights), weight])
-
-    total, weight = source.reduce(task, np.add)
-    if weight == 0:
-        raise ValueError(NO_USABLE_ROW)
-    return float(total / weight)

@@ -20,10 +20,10 @@ from fastsom.kernels.merging import (
     refine,
 )
 from fastsom.kernels.sparse import Csr
-from fastsom.parallel import serial_blas
+from fastsom.parallel import Workers, serial_blas
 from fastsom.search import Metric, Searcher, make_searcher
 
-MOST_NODES = 10_000  # two tables of all their pairs take 1.6 GB
+MOST_NODES = 10_000  # each of a few tables of all their pairs takes 800 MB
 _FAINT_LINK = 1e-4  # of a row; it orders the merges of parts that share none
 _SOME_LINK = 0.02  # of a row
 _HANDFUL_ROWS, _HANDFUL_SHARE = 4, 0.02  # fewer rows than both are outliers, not a cluster
@@ -63,14 +63,14 @@ class NodeGraph(NamedTuple):
         links.sort_indices()
         volumes = links.sum(axis=1)
         with serial_blas():
-            squared = _squared_distances(nodes, rows.metric, rows)
+            squared = _squared_distances(nodes, rows.metric, rows.workers)
             blob_cut = _blob_cut(links, squared)
         faint = np.sqrt(squared)
         faint = _FAINT_LINK * np.exp(faint * (-3 / (faint.mean() or 1)), out=faint)
-        trees = [
-            _merges(links + faint, volumes, rule, _handful(volumes))
-            for rule in (CUT, AVERAGE, GAIN)
-        ]
+        trees = []
+        for rule in CUT, AVERAGE, GAIN:
+            table = links + faint
+            trees.append(_merges(table, table.sum(axis=1), rule, _handful(volumes)))
         # With these links, the greatest gain is the least loss of variance: Ward's method.
         trees.append(_merges(squared * -volumes * volumes[:, None], volumes, GAIN, 0.0))
         return cls(links, np.array(trees), blob_cut), is_kept
@@ -128,13 +128,12 @@ def _handful(volumes: np.ndarray) -> float:
 def _merges(links: np.ndarray, volumes: np.ndarray, rule: int, handful: float) -> np.ndarray:
     n_nodes = len(links)
     merges, scratch = np.empty((n_nodes - 1, 2), np.intp), np.empty((2, n_nodes))
-    volumes = volumes.copy() if handful == 0 else links.sum(axis=1)
     links, partners = np.ascontiguousarray(links), np.empty(n_nodes, np.intp)
-    merge_all(links, volumes, rule, handful, scratch, partners, merges)
+    merge_all(links, volumes.copy(), rule, handful, scratch, partners, merges)
     return merges
 
 
-def _squared_distances(nodes: np.ndarray, metric: Metric, rows: Searcher) -> np.ndarray:
+def _squared_distances(nodes: np.ndarray, metric: Metric, workers: Workers) -> np.ndarray:
     """Return those between all nodes, in units of the greatest."""
     if metric.name == "euclidean" or metric.is_unit:  # products are far quicker for wide nodes
         centred = nodes - nodes.mean(axis=0, dtype=np.float64)
@@ -142,7 +141,7 @@ def _squared_distances(nodes: np.ndarray, metric: Metric, rows: Searcher) -> np.
         lengths = np.vecdot(centred, centred)
         squared = np.maximum(lengths[:, None] + lengths - 2 * (centred @ centred.T), 0)
     else:
-        squared = make_searcher(metric, nodes, rows.workers).all_distances(nodes) ** 2
+        squared = make_searcher(metric, nodes, workers).all_distances(nodes) ** 2
         squared = np.fmin(squared + squared.T, 4 * squared[np.isfinite(squared)].max(initial=0))
     np.fill_diagonal(squared, 0)
     return squared / (squared.max() or 1)

@@ -11,10 +11,11 @@ import numpy as np
 from numpy.typing import DTypeLike
 from scipy import sparse
 
+from fastsom.data.checks import NO_USABLE_ROW
 from fastsom.parallel import Workers
 from fastsom.search import EUCLIDEAN, Hints, Searcher, search_rows
 from fastsom.search.lookups import count_hits
-from fastsom.search.searcher import Matches, Part, Totals
+from fastsom.search.searcher import Matches, Part, Totals, as_dense, weighted_sum
 
 # From a block's checked values, the threads, whether there are gaps, and any hints.
 Opener = Callable[[Any, Workers, bool, Hints | None], Searcher]
@@ -243,9 +244,17 @@ def stack(parts: Sequence[Any]) -> Any:
     return np.concatenate(list(map(as_dense, parts)))
 
 
-def as_dense(values: Any) -> np.ndarray:
-    """Return an array, or a sparse one made dense."""
-    return values.toarray() if sparse.issparse(values) else values
+def mean_over(measure: Callable[[Searcher], np.ndarray], source: Source) -> float:
+    """Return the weighted mean of a `measure` of each row."""
+
+    def task(searcher: Searcher, weights: np.ndarray | None) -> np.ndarray:
+        weight = len(searcher) if weights is None else weights.sum()
+        return np.array([weighted_sum(measure(searcher), weights), weight])
+
+    total, weight = source.reduce(task, np.add)
+    if weight == 0:
+        raise ValueError(NO_USABLE_ROW)
+    return float(total / weight)
 
 
 def as_only_result(task: Callable[[Searcher], Any], searcher: Searcher) -> list:

@@ -10,9 +10,10 @@ from scipy import sparse
 from scipy.sparse import csgraph
 from sklearn.utils import gen_batches
 
-from fastsom.base import FittedMap, mean_over
+from fastsom.base import FittedMap
 from fastsom.data.checks import NO_USABLE_ROW
 from fastsom.data.labels import classify
+from fastsom.data.source import mean_over
 from fastsom.grid import Grid, Neighborhood
 from fastsom.metrics.pipelines import map_of, node_features, unwrap
 from fastsom.parallel import Workers

@@ -16,7 +16,7 @@ from fastsom.parallel import Workers, serial_blas
 from fastsom.search import EUCLIDEAN, Metric, Searcher, make_searcher, search_rows
 from fastsom.search.lookups import nearest_nodes
 from fastsom.search.pairs import MeasureAll, SparsePairs, dense_measurer
-from fastsom.search.searcher import least_first
+from fastsom.search.searcher import as_dense, least_first
 
 _BLOCK_VALUES = 2**20
 _BLOCK_ROWS = 16, 256  # the least and the most; fixed, so that bits do not depend on the threads
@@ -89,7 +89,7 @@ def make_space(X: Any, has_gaps: bool, metric: Metric, workers: Workers) -> "Spa
         return TableSpace(X, metric, workers, np.arange(len(X)))
     if sparse.issparse(values) and values.nnz < _DENSE_SHARE * math.prod(values.shape):
         return SparseSpace(values, metric, workers)
-    values = values.toarray() if sparse.issparse(values) else values
+    values = as_dense(values)
     if metric.missing_param:
         metric = metric.with_scale_of(values, None)
     return DenseSpace(values, metric, workers)

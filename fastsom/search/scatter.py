@@ -3,11 +3,10 @@
 from typing import Any, NamedTuple, Self
 
 import numpy as np
-from scipy import sparse
 
 from fastsom.parallel import serial_blas
 from fastsom.search.metric import Metric
-from fastsom.search.searcher import Searcher
+from fastsom.search.searcher import Searcher, as_dense
 
 SAMPLE_ROWS = 1920  # too few for the search to spend time on a sketch
 _MOST_FEATURES = 256  # past this, the table is large and a sample says little about it
@@ -32,12 +31,11 @@ class Scatter(NamedTuple):
         cls, codebook: np.ndarray, sample: Searcher, weights: np.ndarray | None, rank: int = 1
     ) -> Self:
         """Measure a few rows, none of them blank, from their `rank`-th nearest nodes."""
-        X = sample.values.toarray() if sparse.issparse(sample.values) else sample.values
+        X = as_dense(sample.values)
         weights = np.ones(len(X)) if weights is None else weights
         roots = np.sqrt(weights / weights.sum())[:, None]
-        residuals = np.subtract(
-            X, codebook[sample.nearest(codebook, rank)[:, -1]], dtype=np.float64
-        )
+        nodes = sample.nearest(codebook, rank)[:, -1]
+        residuals = np.subtract(X, codebook[nodes], dtype=np.float64)
         residuals *= roots
         with serial_blas():
             shares = np.ones(1)
@@ -49,13 +47,8 @@ class Scatter(NamedTuple):
         lows = np.fmin(np.fmin.reduce(X), codebook.min(axis=0))
         highs = np.fmax(np.fmax.reduce(X), codebook.max(axis=0))
         correlations = (covariance / spreads / spreads[:, None]).clip(-1, 1)
-        return cls(
-            spreads,
-            correlations,
-            lows,
-            highs,
-            float(np.maximum(weights.sum(), (weights > 0).sum())),
-        )
+        n_rows = float(np.maximum(weights.sum(), (weights > 0).sum()))
+        return cls(spreads, correlations, lows, highs, n_rows)
 
     def checked(self, n_features: int) -> Self:
         """Return it, or raise ValueError if it is not that of so many features."""

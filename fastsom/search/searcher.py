@@ -7,6 +7,7 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy import sparse
 
 from fastsom.kernels.every_node import padded
 from fastsom.kernels.jit import frozen
@@ -249,6 +250,11 @@ class Searcher(ABC):
         if rows is not None or len(self.blank) == 0:
             return found
         return np.insert(found, self.blank - np.arange(len(self.blank)), fill, axis=0)
+
+
+def as_dense(values: Any) -> np.ndarray:
+    """Return an array, or a sparse one made dense."""
+    return values.toarray() if sparse.issparse(values) else values
 
 
 def at_rows(values: np.ndarray, rows: np.ndarray | None) -> np.ndarray:

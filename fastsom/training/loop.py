@@ -99,6 +99,6 @@ def _best_start(data: Summary, settings: Settings, count: int) -> Settings:
     with serial_blas():
         candidates = starts(settings, data, settings.grid or auto_grid(data), count)
     runs = (_complete(begin(data, it, it.make_rng()), _never_stop) for it in candidates)
-    totals = np.array(list(map(distortion_of, runs)))
+    means = np.array(list(map(distortion_of, runs)))
     gain = _LEAST_AUTO_GAIN if is_auto(settings.n_init) else _LEAST_GAIN
-    return candidates[np.argmax(totals <= totals.min() * (1 + gain))]
+    return candidates[np.argmax(means <= means.min() * (1 + gain))]

@@ -10,8 +10,9 @@ from functools import partial
 import numpy as np
 
 from fastsom.data.checks import as_weights
-from fastsom.data.source import AS_GIVEN, as_dense, stack
+from fastsom.data.source import AS_GIVEN, stack
 from fastsom.search import EUCLIDEAN, Metric, Searcher, make_searcher
+from fastsom.search.searcher import as_dense
 from fastsom.training.summary import Summary
 
 _GAP = 3  # one row is remote at this many times the distance of the next; j rows at j times that

@@ -2,15 +2,13 @@
 
 from dataclasses import replace
 from functools import partial
-from typing import Any
 
 import numpy as np
-from sklearn.utils import check_random_state
 
+from fastsom.data.source import mean_over
 from fastsom.grid import Grid
-from fastsom.search import EUCLIDEAN, Searcher, make_searcher
+from fastsom.search import EUCLIDEAN, make_searcher
 from fastsom.search.lookups import distortions
-from fastsom.search.searcher import weighted_sum
 from fastsom.training.plan import SMALL_MAP, auto_sigma
 from fastsom.training.run import Run
 from fastsom.training.settings import Settings, is_auto
@@ -45,7 +43,7 @@ def starts(settings: Settings, data: Summary, grid: Grid, count: int) -> list[Se
     """Return the settings of each start. Each gives the same map whenever it is trained."""
     seed = settings.random_state or 0
     if isinstance(seed, np.random.RandomState):
-        seed = check_random_state(seed).randint(2**31)
+        seed = seed.randint(2**31)
     first = replace(settings, grid=grid, random_state=seed)
     rng, found = first.make_rng(), [first]
     widest, last = auto_sigma(settings, grid, leave_one_out=False)
@@ -59,15 +57,11 @@ def starts(settings: Settings, data: Summary, grid: Grid, count: int) -> list[Se
 
 
 def distortion_of(run: Run) -> float:
-    """Return the sum that training lowers, under the run's last neighbourhood."""
+    """Return the mean that training lowers, under the run's last neighbourhood."""
     plan = run.plan
     sigma = plan.sigmas[-1, -1] if plan.n_epochs else 0.0
     task = partial(distortions, run.codebook.export(), plan.grid, plan.neighborhood, sigma)
-    return float(run.source.reduce(partial(_total, task), np.add))
-
-
-def _total(measure: Any, block: Searcher, weights: np.ndarray | None) -> float:
-    return weighted_sum(measure(block), weights)
+    return mean_over(task, run.source)
 
 
 def _spread_rows(data: Summary, count: int, rng: np.random.Generator) -> np.ndarray:

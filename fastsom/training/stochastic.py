@@ -5,7 +5,6 @@ from collections.abc import Iterator
 from itertools import islice
 
 import numpy as np
-from scipy import sparse
 from scipy.spatial.distance import pdist
 
 from fastsom.kernels.distance import TANIMOTO, quick_tolerance
@@ -16,7 +15,7 @@ from fastsom.kernels.stochastic import TiledNodes, read_tiles, train_steps
 from fastsom.kernels.vector import LANES, aligned_empty
 from fastsom.search.products import csr_arrays
 from fastsom.search.scipy_metric import distances_between
-from fastsom.search.searcher import Part
+from fastsom.search.searcher import Part, as_dense
 from fastsom.training.codebook import ByFeature
 from fastsom.training.neighborhood import NeighborhoodTables
 from fastsom.training.run import Run
@@ -115,7 +114,7 @@ def _working_precision(run: Run) -> np.dtype:
     if source.dtype != np.float32:
         return np.dtype(np.float64)
     sample = source.take(np.arange(0, len(source), -(-len(source) // 64)))
-    sample = sample.toarray() if sparse.issparse(sample) else sample
+    sample = as_dense(sample)
     largest = max(np.abs(run.codebook.values).max(), np.abs(np.nan_to_num(sample)).max())
     sample = np.where(np.isnan(sample), np.nan_to_num(np.fmax.reduce(sample)), sample)
     gaps = np.sort(pdist(sample, "chebyshev"))

@@ -17,7 +17,7 @@ from fastsom.search import Metric, Searcher
 from fastsom.search.frame import spaced_rows
 from fastsom.search.metric import ONE_HOT_REMEDY
 from fastsom.search.pca import less_mean, principal_axes
-from fastsom.search.searcher import NO_ROWS
+from fastsom.search.searcher import NO_ROWS, as_dense
 
 _SAMPLE_VALUES = 2**19
 _PAIRED_ROWS = 512
@@ -90,7 +90,7 @@ class Summary:
         rows = np.concatenate(list(map(np.add, np.cumsum([0, *sizes[:-1]]), own)))
         return rows[_first_places(np.concatenate(keys))]
 
-    @property
+    @cached_property
     def n_distinct(self) -> int:
         """The number of distinct rows in the sample."""
         axis = np.random.default_rng(0).standard_normal(self.n_features)
@@ -243,7 +243,7 @@ def _joined_boxes(first: np.ndarray, second: np.ndarray) -> np.ndarray:
 def _observed_sums(features: np.ndarray, block: Searcher, weights: np.ndarray | None) -> np.ndarray:
     """Return the sum and the number of the values that each of `features` has."""
     values = _active(block, weights)[:, features]
-    columns = np.ascontiguousarray((values.toarray() if sparse.issparse(values) else values).T)
+    columns = np.ascontiguousarray(as_dense(values).T)
     return np.array([np.nansum(columns, axis=1, dtype=np.float64), (~np.isnan(columns)).sum(1)])
 
 

@@ -197,18 +197,19 @@ class SOMClustering(ClusterMixin, Variant):
 
     def _train(self, source: Source, y: Any, settings: Settings, watch: Watch) -> State:
         data, settings = summarize(source, settings)
-        sample, training = _sample(data.source), data.source
-        grid = settings.grid or self._auto_grid(_count_distinct(sample), data.n_features)
+        drawn, training = _sample(data.source), data.source
+        grid = settings.grid or self._auto_grid(drawn.n_distinct, data.n_features)
         self._check_count(grid)
         if self.clusterer is None:
             check_graph_size(int(min(len(grid), data.n_active)))
         settings = ending_at(_LAST_SIGMA, replace(settings, grid=grid))
         if settings.algorithm == "cmeans" and is_auto(settings.n_epochs):
             settings = replace(settings, n_epochs=_EPOCHS)
-            training = sample if len(sample) < data.n_active else training
+            if drawn.sample.shape[0] < data.n_active:
+                training = drawn.as_source()
 
         def describe(run: Run) -> State:
-            return self._clustered(run_state(run), sample, data.source)
+            return self._clustered(run_state(run), drawn, data.source)
 
         return describe(train(training, settings, partial(watch, describe)))
 
@@ -223,14 +224,14 @@ class SOMClustering(ClusterMixin, Variant):
         side = max(math.isqrt(int(max(most, _FEWEST_NODES))), math.ceil(math.sqrt(wanted)))
         return Grid(side, side)
 
-    def _clustered(self, state: State, sample: Any, source: Source) -> State:
-        """Return a map's `state` with the clusters of a `sample`, and the labels of all rows."""
+    def _clustered(self, state: State, drawn: Summary, source: Source) -> State:
+        """Return a map's `state` with the clusters of the `drawn` rows, and all labels."""
         model = copy.copy(self)._adopt(state)
         nodes, opener = state["codebook_"], partial(search_rows, model._fitted_metric)
-        sample = sample.searched_by(opener)
+        sample = drawn.as_source().searched_by(opener)
         weights = as_weights(sample.weights, len(sample)) * (sample.n_samples / sample.total_weight)
         hits = lookups.hits(nodes, sample.searcher, weights)
-        weights *= _count_distinct(sample) / sample.n_samples  # repeats are no further evidence
+        weights *= drawn.n_distinct / sample.n_samples  # repeats are no further evidence
         graph, scores = None, {}
         if self.clusterer is None:
             graph, is_kept = NodeGraph.of(sample.searcher, weights, nodes[hits > 0])
@@ -316,14 +317,10 @@ class SOMClustering(ClusterMixin, Variant):
         self._check_per_node("node_labels_")
 
 
-def _sample(source: Source) -> Source:
+def _sample(source: Source) -> Summary:
     """Return enough rows to show a population of one in ten thousand."""
     size = int(np.clip(_SAMPLE_VALUES // source.n_features, *_SAMPLE_ROWS))
-    return Summary(source, size).as_source()
-
-
-def _count_distinct(sample: Source) -> int:
-    return Summary(sample, math.ceil(sample.n_samples)).n_distinct
+    return Summary(source, size)
 
 
 def _by_size(groups: np.ndarray, hits: np.ndarray) -> np.ndarray:

@@ -10,7 +10,6 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from fastsom.data import MemorySource
-from fastsom.data.source import as_dense
 from fastsom.kernels.crowd import reach_crowd
 from fastsom.limits import MAX_MAGNITUDE
 from fastsom.parallel import Workers, serial_blas
@@ -18,6 +17,7 @@ from fastsom.search import EUCLIDEAN, Searcher, make_searcher
 from fastsom.search.lookups import count_hits
 from fastsom.search.scatter import Scatter
 from fastsom.search.scipy_metric import factor_of
+from fastsom.search.searcher import as_dense
 
 _CROWD = 0.1  # of the training rows
 _RIDGE = 0.1  # of the mean feature's variance around the nodes

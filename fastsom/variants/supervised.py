@@ -257,10 +257,8 @@ class SOMRegressor(MultiOutputMixin, RegressorMixin, Supervised):
         spreads[spreads == 0] = 1
 
         def describe(table: np.ndarray, state: State) -> State:
-            metric, table = (
-                Metric(state["_metric"], state["_metric_params"]),
-                centres + spreads * table,
-            )
+            metric = Metric(state["_metric"], state["_metric_params"])
+            table = centres + spreads * table
             rows = source.searched_by(partial(search_rows, metric))
             trend = Trend.of(rows, given, state["codebook_"], table[:-1])
             table = table.reshape(-1, *outputs.shape[1:])

@@ -10,9 +10,9 @@ from sklearn.utils.validation import check_array, column_or_1d
 
 from fastsom.data.checks import as_numbers, check_values
 from fastsom.data.labels import as_labels, encode
-from fastsom.data.source import as_dense
 from fastsom.parallel import Workers
 from fastsom.search.csr import membership
+from fastsom.search.searcher import as_dense
 
 _NODE_VOTE = 0.5  # of a row: enough to break a tie, and too little to overturn a majority
 _BLOCK_VALUES = 2**18
