@@ -352,8 +352,8 @@ def run_state(run: Run) -> State:
     """Return the `map_state` of a run as it stands."""
     nodes, metric = run.codebook.export(), run.codebook.metric
     state = map_state(nodes, run.plan.grid, metric, run.history)
-    if run.sample is not None:
-        state["_scatter"] = tuple(scatter_for_gaps(nodes, run.sample.searcher, run.sample.weights))
+    if (rows := run.scatter_rows) is not None:
+        state["_scatter"] = tuple(scatter_for_gaps(nodes, rows.searcher, rows.weights))
     return state
 
 

@@ -7,6 +7,7 @@ one node as to another joins the two, and across the valley between two groups s
 import numpy as np
 from scipy import sparse
 
+from fastsom.kernels.merging import add_links
 from fastsom.search import Searcher
 
 _N_NEAREST = 10
@@ -19,7 +20,10 @@ def soft_memberships(
     rows: Searcher, nodes: np.ndarray, n_nearest: int, softness: float
 ) -> sparse.csr_array:
     """Return (n_rows, n_nodes) shares, which add up to 1 for each row that has a BMU."""
-    return _shares(*_nearest(rows, nodes, n_nearest, softness), len(nodes))
+    near, *closeness = _nearest(rows, nodes, n_nearest, softness)
+    indptr = np.arange(0, near.size + 1, near.shape[1])
+    entries = _shares(near, *closeness).ravel(), near.clip(0).ravel(), indptr
+    return sparse.csr_array(entries, (len(near), len(nodes)))
 
 
 def shared_rows(rows: Searcher, weights: np.ndarray, nodes: np.ndarray) -> sparse.csr_array:
@@ -35,8 +39,9 @@ def shared_rows(rows: Searcher, weights: np.ndarray, nodes: np.ndarray) -> spars
     is_thin = hits[near[:, 0]] < _THIN_NODE
     most = np.maximum(most, is_thin * excess[:, :2].mean(axis=1))
     softness = np.minimum(softness, most)
-    shares = _shares(near, excess, softness, len(nodes))
-    return sparse.csr_array(shares.T @ (shares * weights[:, None]).tocsr())
+    links = np.zeros((len(nodes), len(nodes)))
+    add_links(near.clip(0), _shares(near, excess, softness), weights, links)
+    return sparse.csr_array(links)
 
 
 def _nearest(
@@ -48,11 +53,7 @@ def _nearest(
     return near, excess, softness * excess.mean(axis=1)
 
 
-def _shares(
-    near: np.ndarray, excess: np.ndarray, softness: np.ndarray, n_nodes: int
-) -> sparse.csr_array:
+def _shares(near: np.ndarray, excess: np.ndarray, softness: np.ndarray) -> np.ndarray:
     with np.errstate(over="ignore"):
         shares = np.exp(-excess / softness.clip(1e-300)[:, None])
-    shares *= (near >= 0) / shares.sum(axis=1, keepdims=True)
-    indptr = np.arange(0, near.size + 1, near.shape[1])
-    return sparse.csr_array((shares.ravel(), near.clip(0).ravel(), indptr), (len(near), n_nodes))
+    return shares * ((near >= 0) / shares.sum(axis=1, keepdims=True))

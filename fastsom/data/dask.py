@@ -101,7 +101,7 @@ class _Job(NamedTuple):
         hints = None
         if notes is not None:  # a copy, since Dask may run a block's task twice at once
             is_known = len(notes.hints.bmus) == n_rows
-            hints = Hints(notes.hints.bmus.copy(), notes.hints.choice)
+            hints = Hints(notes.hints.bmus.copy(), notes.hints.axes)
             hints = hints if is_known else Hints.blank(n_rows)
         searcher = self.opener(values, Workers(1), has_gaps, hints)
         if hints is not None:
@@ -136,6 +136,10 @@ class DaskSource(Source):
     @property
     def dtype(self) -> np.dtype:
         return self.layout.dtype
+
+    @property
+    def is_sparse(self) -> bool:
+        return isinstance(self.values, da.Array) and hasattr(self.values._meta, "tocsr")
 
     @property
     def has_gaps(self) -> bool:
@@ -173,13 +177,16 @@ class DaskSource(Source):
     ) -> Result:
         """Results are combined in a tree whose shape depends on the blocks alone."""
         run = self._delayed(lambda block, *own: block.reduce(task, None, *own))
-        notes = self._notes if self.is_repeated else [None] * len(self.blocks)
-        cut = (np.split(column, self.firsts[1:-1]) for column in columns)
+        cut = [np.split(column, self.firsts[1:-1]) for column in columns]
+        is_first = self.is_repeated and "_notes" not in vars(self)
+        notes = self._notes if self.is_repeated and not is_first else [None] * len(self.blocks)
         inputs = zip(self.blocks, self.given_weights, notes, *cut, strict=True)
         calls = [run(number, *rest) for number, rest in enumerate(inputs)]
         combiner = delayed(partial(_combine, combine))
         while len(calls) > 1:
             calls = [combiner(*calls[at : at + _FAN_IN]) for at in range(0, len(calls), _FAN_IN)]
+        if is_first:  # the same pass takes the notes
+            calls[0], *self._notes = dask.persist(calls[0], *self._note_takers())
         if (result := calls[0].compute()) is None:
             raise ValueError("X has no rows. Pass at least one.")
         return result
@@ -189,7 +196,7 @@ class DaskSource(Source):
 
     def map_values(self, task: Callable[[Searcher], Any]) -> da.Array:
         empty = np.empty((0, self.n_features), self.dtype)
-        if isinstance(self.values, da.Array) and hasattr(self.values._meta, "tocsr"):
+        if self.is_sparse:
             empty = sparse.csr_array(empty)
         return self._lazy(partial(as_only_result, task), [empty])[0]
 
@@ -223,9 +230,12 @@ class DaskSource(Source):
     @cached_property
     def _notes(self) -> Sequence[Delayed]:
         """Each block's notes, which are made and stay where the block is."""
+        return dask.persist(*self._note_takers())
+
+    def _note_takers(self) -> list[Delayed]:
         run = self._delayed(_take_notes, if_empty=_Notes(_Facts()))
         inputs = enumerate(zip(self.blocks, self.given_weights, strict=True))
-        return dask.persist(*(run(number, *both, None) for number, both in inputs))
+        return [run(number, *both, None) for number, both in inputs]
 
     @cached_property
     def _facts(self) -> Sequence[_Facts]:

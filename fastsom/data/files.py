@@ -1,12 +1,13 @@
 """Rows in a memory map, a Zarr array or an HDF5 dataset."""
 
 import tempfile
+from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
-from functools import cached_property, lru_cache, partial, reduce
+from functools import lru_cache, partial, reduce
 from itertools import starmap
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from sklearn.base import BaseEstimator
@@ -43,6 +44,13 @@ def open_file(
     return FileSource(X, weights, workers, opener, layout=layout)
 
 
+class _Survey(NamedTuple):
+    """What any pass over all blocks learns on its way."""
+
+    blank: np.ndarray
+    has_gaps: bool
+
+
 @dataclass(eq=False)
 class FileSource(IndexedSource):
     """An array that is quick to read only in runs of neighbouring rows. See `Source`."""
@@ -56,6 +64,7 @@ class FileSource(IndexedSource):
         chunk = (getattr(self.values, "chunks", None) or (1,))[0]
         self._block_size = size if chunk > 2 * size else max(chunk, size - size % chunk)
         self._hints = Hints.blank(len(self)) if self.is_repeated else None
+        self._survey: _Survey | None = None
         self._run = lru_cache(2 * _RUNS_PER_WINDOW)(partial(_read_run, self.values, self._run_size))
 
     @property
@@ -64,11 +73,11 @@ class FileSource(IndexedSource):
 
     @property
     def blank(self) -> np.ndarray:
-        return self._survey[0]
+        return self._surveyed().blank
 
     @property
     def has_gaps(self) -> bool:
-        return self._survey[1]
+        return self._surveyed().has_gaps
 
     def reduce(
         self,
@@ -124,12 +133,11 @@ class FileSource(IndexedSource):
                 first += len(members)
         return orders
 
-    @cached_property
-    def _survey(self) -> tuple[np.ndarray, bool]:
-        """The blank rows, and whether there are gaps."""
-        facts = [(part.start + block.blank, block.has_gaps) for part, block in self._blocks()]
-        blanks, gaps = zip(*facts, strict=True)
-        return np.concatenate(blanks), any(gaps)
+    def _surveyed(self) -> _Survey:
+        if self._survey is None:
+            deque(self._blocks(), maxlen=0)
+        assert self._survey is not None
+        return self._survey
 
     def _weights_of(self, rows: slice | np.ndarray) -> np.ndarray | None:
         return None if self.given_weights is None else self.given_weights[rows]
@@ -138,6 +146,7 @@ class FileSource(IndexedSource):
         """Yield each block while a thread reads and checks the next."""
         size = self._block_size
         parts = [slice(first, min(first + size, len(self))) for first in range(0, len(self), size)]
+        blanks, any_gaps = [], False
         with ThreadPoolExecutor(1, thread_name_prefix="fastsom-reader") as reader:
             coming = reader.submit(self._checked, parts[0])
             for at, part in enumerate(parts):
@@ -145,7 +154,11 @@ class FileSource(IndexedSource):
                 if at + 1 < len(parts):
                     coming = reader.submit(self._checked, parts[at + 1])
                 hints = self._hints[part] if self._hints else None
-                yield part, self.opener(values, self.workers, has_gaps, hints)
+                block = self.opener(values, self.workers, has_gaps, hints)
+                blanks.append(part.start + block.blank)
+                any_gaps |= block.has_gaps
+                yield part, block
+        self._survey = _Survey(np.concatenate(blanks), any_gaps)
 
     def _checked(self, part: slice) -> tuple[np.ndarray, bool]:
         return self.layout.check(self.values[part], part.start)

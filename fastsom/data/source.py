@@ -64,6 +64,11 @@ class Source(ABC):
         """float32 or float64."""
 
     @property
+    def is_sparse(self) -> bool:
+        """Whether the blocks are sparse."""
+        return sparse.issparse(self.values)
+
+    @property
     @abstractmethod
     def has_gaps(self) -> bool:
         """Whether any value is NaN."""

@@ -10,8 +10,8 @@ from typing import NamedTuple
 import numpy as np
 
 from fastsom.kernels.jit import ZERO, inner, kernel
-from fastsom.kernels.layout import Tiling
-from fastsom.kernels.score import TILE, UNDERFLOW, store_scores
+from fastsom.kernels.layout import TILE, Tiling
+from fastsom.kernels.score import UNDERFLOW, store_scores
 from fastsom.kernels.vector import (
     LANES,
     Vector,

@@ -102,13 +102,26 @@ def reported(squared_distance: float, is_unit: bool) -> float:
     return squared_distance / 2 if is_unit else np.sqrt(squared_distance)
 
 
+@inner_any_order
+def _double_distance(x: np.ndarray, node: np.ndarray) -> float:
+    total = 0.0
+    for feature in range(len(x)):
+        difference = np.float64(x[feature]) - np.float64(node[feature])
+        total += difference * difference
+    return total
+
+
 @inner
-def _exact_to_node(query: tuple, node: int) -> float:
+def _refine(query: tuple, node: int, distance: float, error: float) -> tuple[float, float]:
+    """Try float64 in any order first, which on wide rows is many times as quick as in order."""
     x, codebook, metric = query
-    return exact_distance(x, codebook[node], metric)
+    double_error = distance * (len(x) + 4) * 2.0**-51
+    if metric is None and error > 2 * double_error > 1e-300:
+        return _double_distance(x, codebook[node]), double_error
+    return exact_distance(x, codebook[node], metric), 0.0
 
 
-_rank = ranker(_exact_to_node)
+_rank = ranker(_refine)
 
 
 @inner

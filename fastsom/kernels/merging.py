@@ -106,6 +106,16 @@ def merge_all(
 
 
 @kernel
+def add_links(near: np.ndarray, shares: np.ndarray, weights: np.ndarray, links: np.ndarray) -> None:
+    """Link each two of a row's `near` nodes by its weight times their `shares` of it."""
+    for row in range(len(near)):
+        for first in range(near.shape[1]):
+            partners, weight = links[near[row, first]], weights[row] * shares[row, first]
+            for second in range(near.shape[1]):
+                partners[np.uintp(near[row, second])] += weight * shares[row, second]
+
+
+@kernel
 def cut_tree(merges: np.ndarray, n_merges: int, labels: np.ndarray) -> None:
     """Write each node's group after the first `n_merges`, numbered from 0."""
     for node in range(len(labels)):

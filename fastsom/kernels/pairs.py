@@ -56,7 +56,12 @@ def _exact_sparse(query: tuple, other: int) -> float:
     return total
 
 
-_rank = ranker(_exact_sparse)
+@inner
+def _refine(query: tuple, other: int, distance: float, error: float) -> tuple[float, float]:
+    return _exact_sparse(query, other), 0.0
+
+
+_rank = ranker(_refine)
 
 
 @kernel

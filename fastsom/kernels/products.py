@@ -97,7 +97,12 @@ def _exact(query: tuple, node: int) -> float:
     return distance
 
 
-_rank = ranker(_exact)
+@inner
+def _refine(query: tuple, node: int, distance: float, error: float) -> tuple[float, float]:
+    return _exact(query, node), 0.0
+
+
+_rank = ranker(_refine)
 
 
 @inner

@@ -24,10 +24,11 @@ class Ranking(NamedTuple):
         return cls(np.empty(k), np.empty(k))
 
 
-def ranker(exact_distance: Callable[[Any, int], float]) -> Callable[..., int]:
+def ranker(refine: Callable[[Any, int, float, float], tuple[float, float]]) -> Callable[..., int]:
     """Return the insertion step for one form of data.
 
-    ``exact_distance(query, node)`` measures a close call. `query` is whatever it needs for that.
+    ``refine(query, node, distance, error)`` returns a distance with a smaller error, which in the
+    end is 0. `query` is whatever it needs for that.
     """
 
     @inner
@@ -46,12 +47,17 @@ def ranker(exact_distance: Callable[[Any, int], float]) -> Callable[..., int]:
             ahead = place - 1
             rival = ZERO + nearest[ahead]
             if distance + error >= distances[ahead] - errors[ahead]:
-                if error > 0:
-                    distance, error = exact_distance(query, node), 0.0
-                if errors[ahead] > 0:
-                    distances[ahead], errors[ahead] = exact_distance(query, rival), 0.0
-                if distances[ahead] < distance or (distances[ahead] == distance and rival < node):
-                    break
+                if error == errors[ahead] == 0:
+                    if rival < node:  # they are equal
+                        break
+                elif error >= errors[ahead]:
+                    distance, error = refine(query, node, distance, error)
+                    continue
+                else:
+                    distances[ahead], errors[ahead] = refine(
+                        query, rival, distances[ahead], errors[ahead]
+                    )
+                    continue
             if place < k:
                 nearest[place], distances[place] = rival, distances[ahead]
                 errors[place] = errors[ahead]

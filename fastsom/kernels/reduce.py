@@ -63,7 +63,7 @@ def sum_by_winner(
         else:
             row, ahead = np.uintp(rows[at]), min(at + _LOOK_AHEAD, span[1] - 1)
             if start <= winners[ahead] < stop:
-                prefetch_row(X, rows[ahead])
+                prefetch_row(X, rows[ahead], 64)
         if start <= winners[np.uintp(at)] < stop:
             winner = np.uintp(winners[np.uintp(at)])
             weight = 1.0 if weights is None else weights[row]

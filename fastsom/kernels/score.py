@@ -8,7 +8,7 @@ import numpy as np
 
 from fastsom.kernels.distance import EUCLIDEAN, TANIMOTO, accumulate
 from fastsom.kernels.jit import inner
-from fastsom.kernels.layout import Packing
+from fastsom.kernels.layout import TILE, Packing
 from fastsom.kernels.vector import (
     LANES,
     Vector,
@@ -26,32 +26,38 @@ from fastsom.kernels.vector import (
     where_less,
 )
 
-TILE = 6  # nodes scored together: enough independent sums to hide a multiply-add's latency
 FAR = np.float32(1e15)  # coordinates are cut off here, so that no score overflows
 UNDERFLOW = np.float32(1e-30)  # more than a score can lose to it
 
 
 @inner
 def pack(
-    packing: Packing, metric: int | None, rows: np.ndarray, starts: np.ndarray, block: np.ndarray
+    packing: Packing,
+    metric: int | None,
+    starts: np.ndarray,
+    start: int,
+    stop: int,
+    block: np.ndarray,
 ) -> Vector:
-    """Fill `block` with the rows' points, a row to a lane, and return their distances from zero.
+    """Fill `block` with some features of the points, and return their distances from zero.
 
     Plain Euclidean points are times -2. Others are negated, with 0 for a missing value, and are
     followed by a block of 1 for each observed value.
     """
-    source, centre = packing.source, packing.centre
+    source, centre = packing.source, packing.centre[start:stop]
     width, factor = len(centre), source.dtype.type(packing.scale)
     for first in range(0, width if width >= 4 else 0, 4):
         at = min(first, width - 4)
-        a, b, c, d = load_across(source, starts, at)
+        a, b, c, d = load_across(source, starts, start + at)
         store(block, at * LANES, to_float32((a - broadcast(centre, at)) * splat(factor)))
         store(block, (at + 1) * LANES, to_float32((b - broadcast(centre, at + 1)) * splat(factor)))
         store(block, (at + 2) * LANES, to_float32((c - broadcast(centre, at + 2)) * splat(factor)))
         store(block, (at + 3) * LANES, to_float32((d - broadcast(centre, at + 3)) * splat(factor)))
     for feature in range(0 if width >= 4 else width):
         for lane in range(LANES):
-            block[feature, lane] = (source[rows[lane], feature] - centre[feature]) * factor
+            block[feature, lane] = (
+                source.flat[starts[lane] + start + feature] - centre[feature]
+            ) * factor
     norms = zero = splat(np.float32(0))
     for feature in range(len(centre)):
         value = load(block, feature * LANES)
@@ -70,16 +76,23 @@ def pack(
 
 
 @inner
-def _euclidean_scores(block: np.ndarray, norms: Vector, tiles: np.ndarray, at: int) -> tuple:
+def _both_norms(norms: Vector, tiles: np.ndarray, at: int) -> tuple:
     s0, s1 = norms + broadcast(tiles, at), norms + broadcast(tiles, at + 1)
     s2, s3 = norms + broadcast(tiles, at + 2), norms + broadcast(tiles, at + 3)
     s4, s5 = norms + broadcast(tiles, at + 4), norms + broadcast(tiles, at + 5)
-    for feature in range(tiles.shape[1] - 1):
-        at += TILE
+    return s0, s1, s2, s3, s4, s5
+
+
+@inner
+def add_products(six: tuple, block: np.ndarray, width: int, tiles: np.ndarray, at: int) -> tuple:
+    """Add to `six` sums a block's dot products with the tile whose coordinates begin `at`."""
+    s0, s1, s2, s3, s4, s5 = six
+    for feature in range(width):
         x = load(block, feature * LANES)
         s0, s1 = fma(x, broadcast(tiles, at), s0), fma(x, broadcast(tiles, at + 1), s1)
         s2, s3 = fma(x, broadcast(tiles, at + 2), s2), fma(x, broadcast(tiles, at + 3), s3)
         s4, s5 = fma(x, broadcast(tiles, at + 4), s4), fma(x, broadcast(tiles, at + 5), s5)
+        at += TILE
     return s0, s1, s2, s3, s4, s5
 
 
@@ -148,7 +161,10 @@ def score_tile(
     """
     at = tile * tiles.shape[1] * TILE
     if metric is None:
-        return store_scores(_euclidean_scores(block, norms, tiles, at), scores, slot)
+        six = add_products(
+            _both_norms(norms, tiles, at), block, tiles.shape[1] - 1, tiles, at + TILE
+        )
+        return store_scores(six, scores, slot)
     lowest = far = splat(np.float32(np.inf))
     for half in range(0, TILE, 3):
         if metric == EUCLIDEAN or metric == TANIMOTO:  # a constant takes the test out of the loop

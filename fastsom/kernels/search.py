@@ -5,13 +5,17 @@ Scores only shortlist. Against the true distance D in the points' units, a score
 rests too low. Every node that could win within these bounds goes to `rank_node`.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 
 from fastsom.kernels.coarse import CoarseBlock, coarse_slack, round_block, score_coarsely
 from fastsom.kernels.distance import EUCLIDEAN, TANIMOTO, Shortlist, rank_node
 from fastsom.kernels.jit import ZERO, inner, kernel
-from fastsom.kernels.layout import Packing, Scratch, Tiling, Tree
-from fastsom.kernels.score import TILE, UNDERFLOW, is_complete, pack, score_tile
+from fastsom.kernels.layout import TILE, Packing, Scratch, Tiling, Tree
+from fastsom.kernels.ranking import Ranking
+from fastsom.kernels.score import UNDERFLOW, is_complete, score_tile
+from fastsom.kernels.sketch import load_block
 from fastsom.kernels.vector import (
     LANES,
     Vector,
@@ -35,6 +39,9 @@ from fastsom.kernels.vector import (
 _TRUSTED = np.float32(1e28)
 _EVERY_NODE = np.float32(1e37)  # above all scores but the padding's, which are infinite
 _INFINITY = np.float32(np.inf)
+# A sketch's padding adds at most 2 * padding * (|x|^2 + |c|^2) to a distance between sketches, and
+# that sum is below 3 * (|x|^2 + D). The coordinates' drift adds 2.5 * padding * (|x|^2 + D).
+_SKETCH_SLACK = 8.5
 _BALL_COST = 40  # of testing the balls of a tile, in features scored
 _FEW_RANKS = 2  # nearest nodes that the scores alone may settle; their tallies stay exact
 
@@ -64,12 +71,29 @@ def _tally(scores: np.ndarray, n_slots: int, limit: Vector) -> Vector:
     return total
 
 
+class _Doubt(NamedTuple):
+    """How far off a block's scores may be: `share` of the numbers in them, and at most `cap`."""
+
+    norms: Vector
+    share: float
+    cap: Vector
+    trusted: np.float32
+
+
 @inner
-def _widen(bound: Vector, norms: Vector, margin: float, trusted: np.float32) -> Vector:
-    """Return `bound` plus `margin` times the size of the numbers that went into it."""
-    size = norms + maximum(bound, splat(np.float32(0)))
-    limit = fma(size, splat(np.float32(margin)), bound + splat(UNDERFLOW))
-    return where_less(size, splat(trusted), limit, splat(_EVERY_NODE))
+def _widen(bound: Vector, doubt: _Doubt, n_scores: float) -> Vector:
+    """Return `bound` plus the errors of so many scores."""
+    size = doubt.norms + maximum(bound, splat(np.float32(0)))
+    error = minimum(size * splat(np.float32(doubt.share)), doubt.cap)
+    limit = fma(error, splat(np.float32(n_scores)), bound + splat(UNDERFLOW))
+    return where_less(size, splat(doubt.trusted), limit, splat(_EVERY_NODE))
+
+
+@inner
+def _error_cap(norms: Vector, longest: float, slack: float, product_slack: float) -> Vector:
+    """Return the most that a Euclidean score is off, which is little if all nodes are short."""
+    both = sqrt(norms) + splat(np.float32(longest))
+    return both * fma(both, splat(np.float32(slack)), splat(np.float32(product_slack * longest)))
 
 
 @inner
@@ -114,6 +138,12 @@ def _list_seeds(
 
 
 @inner
+def _node_in(slot: int, kept: np.ndarray, tile_nodes: np.ndarray) -> int:
+    at, size = np.uint32(slot), np.uint32(TILE)
+    return ZERO + tile_nodes[kept[at // size], at % size]
+
+
+@inner
 def _write_nodes(
     slots: Vector,
     kept: np.ndarray,
@@ -123,14 +153,67 @@ def _write_nodes(
     nearest: np.ndarray,
 ) -> None:
     for lane in range(LANES):
-        slot = np.uint32(lane_of(slots, lane))
-        tile, place = kept[slot // np.uint32(TILE)], slot % np.uint32(TILE)
-        nearest[rows[lane], rank] = tile_nodes[tile, place]
+        nearest[rows[lane], rank] = _node_in(int(lane_of(slots, lane)), kept, tile_nodes)
+
+
+@inner
+def _lanes_waiting(scratch: Scratch, slot: int, undecided: int) -> int:
+    return lanes_within(load(scratch.scores, slot * LANES), load(scratch.limits, ZERO)) & undecided
+
+
+@inner
+def _measure_shortlists(
+    shortlist: Shortlist,
+    metric: int | None,
+    packing: Packing,
+    tile_nodes: np.ndarray,
+    scratch: Scratch,
+    undecided: int,
+    likeliest: Vector,
+    n_slots: int,
+    doubt: _Doubt,
+    nearest: np.ndarray,
+) -> int:
+    """Rank the nodes that score within the limits of the `undecided` lanes.
+
+    Each row begins with its `likeliest` slot, since that lowers its limit most. Returns how many
+    of the other nodes were within their limit only by the scores' errors.
+    """
+    codebook, tolerance, (distances, errors) = shortlist
+    scores, limits, counts, k = scratch.scores, scratch.limits, scratch.counts, nearest.shape[1]
+    errors_of_two = _widen(load(limits, ZERO), doubt, 2.0) - load(limits, ZERO)
+    for lane in range(LANES):
+        counts[lane] = 0
+    n_close, slot, coming, waiting = 0, -1, -1, undecided
+    while True:
+        while waiting == 0 and coming < n_slots:
+            slot = coming
+            if slot >= 0:
+                waiting = _lanes_waiting(scratch, slot, undecided)
+            coming += 1
+            while coming < n_slots and _lanes_waiting(scratch, coming, undecided) == 0:
+                coming += 1
+            if coming < n_slots:
+                prefetch_row(codebook, _node_in(coming, scratch.kept, tile_nodes), 64)
+        if waiting == 0:
+            return n_close
+        lane = first_lane(waiting)
+        waiting &= waiting - 1
+        at = slot if slot >= 0 else int(lane_of(likeliest, lane))
+        n_close += slot >= 0 and scores[at, lane] + lane_of(errors_of_two, lane) > limits[lane]
+        node = _node_in(at, scratch.kept, tile_nodes)
+        row, own = scratch.members[lane], slice(lane * k, (lane + 1) * k)
+        own_list = Shortlist(codebook, tolerance, Ranking(distances[own], errors[own]))
+        x = packing.source[row]
+        counts[lane] = rank_node(x, own_list, metric, node, nearest[row], counts[lane])
+        if counts[lane] == k:
+            known = splat(np.float32(distances[own.stop - 1] * tolerance * packing.unit))
+            limits[lane] = min(limits[lane], lane_of(_widen(known, doubt, 1.0), lane))
+        scores[at, lane] = _INFINITY
 
 
 @kernel
 def search_blocks(
-    X: np.ndarray,
     shortlist: Shortlist,
     metric: int | None,
     packing: Packing,
@@ -140,28 +223,24 @@ def search_blocks(
     is_rough: bool,
     rows: np.ndarray,
     nearest: np.ndarray,
-) -> int:
-    """Find the `nearest` nodes of `rows`, and return how many pairs were measured one by one.
+) -> None:
+    """Find the `nearest` nodes of `rows`.
 
     Where there is a tree, ``nearest[row, 0]`` comes in as a hint. Any will do, but the search is
     quick if it is near the row, and if like rows are together: a ball is skipped only if no row of
     the block needs it. A rough search stops at the least score.
     """
-    source, distances = packing.source, shortlist.ranking.distances
     tiles, tile_nodes, children, radii = tiling.tiles, tiling.tile_nodes, tree.children, tree.radii
-    members, starts, block, pairs, scores, kept, seeds, stack, stamps, bounds = scratch
-    n_leaves, width, k = len(tile_nodes), source.shape[1], len(bounds)
+    members, _, _, block, pairs, scores, kept, seeds, stack, stamps, bounds, _, _ = scratch
+    n_leaves, width, k = len(tile_nodes), tiles.shape[1] - 1, len(bounds)
     is_squared = metric is None or metric == EUCLIDEAN
     trusted = _TRUSTED if is_squared else np.float32(np.sqrt(_TRUSTED))
     half_trusted = trusted / np.float32(2)
-    n_measured = credit = coarse_credit = 0
+    credit = coarse_credit = 0
 
     for first in range(0, len(rows), LANES):
         n_members = min(LANES, len(rows) - first)
-        for lane in range(LANES):
-            members[lane] = row = rows[np.uintp(first + min(lane, n_members - 1))]
-            starts[lane] = row * width
-        sizes = norms = pack(packing, metric, members, starts, block)
+        sizes = norms = load_block(packing, metric, rows, first, scratch)
         needs_norms = False
         if metric is not None and metric == TANIMOTO:
             needs_norms = not is_complete(block)
@@ -171,18 +250,21 @@ def search_blocks(
             sizes = where_less(norms, splat(np.float32(1e12)), sizes, huge)
         rests = load(block, (width - 1) * LANES) * splat(np.float32(-2))
         for ahead in range(first + LANES, min(first + 2 * LANES, len(rows))):
-            prefetch_row(source, rows[np.uintp(ahead)])
+            prefetch_row(packing.source, rows[np.uintp(ahead)], 8)
             prefetch(nearest, rows[np.uintp(ahead)] * nearest.shape[1])
 
         # Coarse scores earn credit by their speed and lose it by close calls. Without credit, a
         # block gets float32 scores, and the credit slowly returns.
-        is_coarse, steps, slack = False, norms, packing.slack
+        is_coarse, steps, rounding = False, norms, 0.0
         if metric is None and len(tiling.steps) > 0 and coarse_credit >= 0:
             is_coarse, steps = True, round_block(block, norms, width, pairs)
-            slack += coarse_slack(width)
+            rounding = coarse_slack(width)
         coarse = CoarseBlock(pairs, norms, steps)
-        margin = 2 * slack / (1 - slack)  # one score may be too low and another too high
-        growth = splat(np.float32(1 + 2 * margin))
+        slack = packing.slack + _SKETCH_SLACK * packing.padding + rounding
+        loose = doubt = _Doubt(sizes, slack / (1 - slack), splat(_INFINITY), trusted)
+        if metric is None:
+            cap = _error_cap(norms, tiling.longest, packing.slack, 2.1 * packing.padding + rounding)
+            doubt = _Doubt(sizes, loose.share, cap, trusted)
 
         # Likewise, the tree earns credit by the leaves that it skips. Without credit, a block goes
         # through all leaves.
@@ -191,7 +273,10 @@ def search_blocks(
         if uses_tree:
             n_seeds = _list_seeds(members, nearest, tree, first, stamps, seeds)
         # Leaves are tested against bound * growth + floor, which is a quicker form of `_widen`.
-        floor = _widen(splat(np.float32(0)), sizes, 2 * margin, half_trusted)
+        growth = splat(np.float32(1 + 4 * loose.share))
+        floor = _widen(
+            splat(np.float32(0)), _Doubt(sizes, loose.share, loose.cap, half_trusted), 4.0
+        )
         bound = splat(_INFINITY)
         for rank in range(k):
             store(bounds, rank * LANES, bound)
@@ -219,7 +304,7 @@ def search_blocks(
                     n_kept += is_needed
                 else:
                     n_inner += 1
-                    reach = _widen(_widen(bound, sizes, margin, trusted), sizes, margin, trusted)
+                    reach = _widen(_widen(bound, loose, 2.0), loose, 2.0)
                     reach = sqrt(reach) if is_squared else reach
                     for place in range(TILE):
                         span, child = reach + splat(radii[tile, place]), children[tile, place]
@@ -233,42 +318,36 @@ def search_blocks(
         coarse_credit = min(coarse_credit + (saved if is_coarse else saved // 16), 8 * saved)
 
         # The scores settle a row if exactly r nodes are within the bound of its r-th nearest. Other
-        # rows measure their shortlist, the likeliest node first, since that shortens the list most.
+        # rows measure their shortlist.
         n_slots, all_members = n_kept * TILE, (1 << n_members) - 1
         count, before = splat(np.float32(n_slots)), splat(np.float32(0))
         undecided = 0 if k <= _FEW_RANKS and n_slots < 2**22 else all_members
         store(bounds, (k - 1) * LANES, bound)
         for rank in range(0 if undecided else k):
-            limit = _widen(load(bounds, rank * LANES), sizes, margin, trusted)
+            limit = _widen(load(bounds, rank * LANES), doubt, 2.0)  # one too low, one too high
             tally = _tally(scores, n_slots, limit)
             slots, before = tally - before - count, tally
             undecided |= lanes_within(count, slots) | lanes_within(slots, splat(np.float32(-1)))
             slots = maximum(minimum(slots, count - splat(np.float32(1))), splat(np.float32(0)))
             _write_nodes(slots, kept, tile_nodes, members, rank, nearest)
         undecided &= all_members
-        best_slots, limit = count, _widen(bound, sizes, margin, trusted)
-        if undecided:
-            best_slots = two_least(scores, n_slots)[1]
-            if is_rough:
-                _write_nodes(best_slots, kept, tile_nodes, members, ZERO, nearest)
-                continue
-        while undecided:
-            lane = first_lane(undecided)
-            undecided &= undecided - 1
-            prefetch_row(X, members[first_lane(undecided) if undecided else lane])
-            x, ranked, row_limit = X[members[lane]], nearest[members[lane]], lane_of(limit, lane)
-            coarse_credit -= is_coarse * (100 + n_slots if k <= _FEW_RANKS else -k * (50 + width))
-            at, resume, n_ranked = int(lane_of(best_slots, lane)), 0, ZERO
-            while at < n_slots:
-                node = ZERO + tile_nodes[kept[at // TILE], at % TILE]
-                n_ranked = rank_node(x, shortlist, metric, node, ranked, n_ranked)
-                n_measured, coarse_credit = n_measured + 1, coarse_credit - is_coarse * (50 + width)
-                if n_ranked == k:
-                    known = splat(np.float32(distances[k - 1] * shortlist.tolerance * packing.unit))
-                    known = _widen(known, sizes, margin / 2, trusted)
-                    row_limit = min(row_limit, lane_of(known, lane))
-                scores[at, lane] = _INFINITY
-                while resume < n_slots and scores[np.uintp(resume), lane] > row_limit:
-                    resume += 1
-                at = resume
-    return n_measured
+        if undecided == 0:
+            continue
+        likeliest = two_least(scores, n_slots)[1]
+        if is_rough:
+            _write_nodes(likeliest, kept, tile_nodes, members, ZERO, nearest)
+            continue
+        store(scratch.limits, ZERO, _widen(bound, doubt, 2.0))
+        n_close = _measure_shortlists(
+            shortlist,
+            metric,
+            packing,
+            tile_nodes,
+            scratch,
+            undecided,
+            likeliest,
+            n_slots,
+            doubt,
+            nearest,
+        )
+        coarse_credit -= is_coarse * n_close * (80 + packing.source.shape[1] // 4)

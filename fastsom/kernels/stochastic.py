@@ -177,7 +177,7 @@ def train_steps(
     # Each turn applies the last row's update while it searches for this row: one turn extra.
     for step in range(len(rows) + 1):
         row, ahead = rows[min(step, len(rows) - 1)], rows[min(step + _LOOK_AHEAD, len(rows) - 1)]
-        prefetch_row(X, ahead)
+        prefetch_row(X, ahead, 8)
         x, last_x = last_x, x
         for feature in range(X.shape[1]):
             x[0, feature] = value = X[row, feature]

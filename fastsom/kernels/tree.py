@@ -2,9 +2,10 @@
 
 import numpy as np
 
-from fastsom.kernels.distance import EUCLIDEAN, quick_distance, squared_length
+from fastsom.kernels.distance import EUCLIDEAN, quick_distance
 from fastsom.kernels.jit import inner_any_order, kernel
-from fastsom.kernels.score import FAR, TILE
+from fastsom.kernels.layout import TILE
+from fastsom.kernels.score import FAR
 
 
 @inner_any_order
@@ -16,15 +17,12 @@ def _gap(a: np.ndarray, b: np.ndarray) -> np.float32:
 
 
 @kernel
-def to_points(
-    X: np.ndarray, centre: np.ndarray, scale: float, points: np.ndarray, norms: np.ndarray
-) -> None:
-    """Centre, scale and cut off the rows as float32 `points`, with their squared `norms`."""
+def to_points(X: np.ndarray, centre: np.ndarray, scale: float, points: np.ndarray) -> None:
+    """Centre, scale and cut off the rows as float32 `points`."""
     for row in range(len(X)):
         for feature in range(X.shape[1]):
             value = np.float32((X[row, feature] - centre[feature]) * scale)
             points[row, feature] = min(max(value, -FAR), FAR)
-        norms[row] = squared_length(points[row])
 
 
 @kernel

@@ -294,12 +294,12 @@ def prefetch(array: np.ndarray, offset: int) -> None:
 
 
 @inner
-def prefetch_row(array: np.ndarray, row: int) -> None:
-    """Ask for the start of a row. The CPU follows a long one by itself."""
+def prefetch_row(array: np.ndarray, row: int, n_lines: int) -> None:
+    """Ask for a row, or for the first `n_lines` cache lines of a long one."""
     width, line = array.shape[1], CACHE_LINE // array.itemsize
     prefetch(array, row * width)
     if width > line // 4:
-        at = min(width, 8 * line) - 1
+        at = min(width, n_lines * line) - 1
         while at > 0:
             prefetch(array, row * width + at)
             at -= line

@@ -6,10 +6,8 @@ from functools import partial
 import numpy as np
 
 from fastsom.kernels.coarse import round_tiles
-from fastsom.kernels.layout import Scratch, Tiling, Tree
-from fastsom.kernels.score import TILE
+from fastsom.kernels.layout import TILE, Tiling, Tree
 from fastsom.kernels.tree import enclose_runs, fill_tiles, split_keys
-from fastsom.kernels.vector import LANES, aligned_empty
 from fastsom.parallel import Workers
 from fastsom.search.frame import ROUNDOFF
 
@@ -41,7 +39,8 @@ class Index:
         tiles = np.empty((sum(counts), points.shape[1] + 1, TILE), np.float32)
         tile_nodes = _fill(tiles[: counts[0]], points, self.order, workers)
         rests = tiles[: counts[0], -1].max(axis=1) if has_rest else np.zeros(counts[0], np.float32)
-        self.tiling = Tiling(tiles, tile_nodes, rests, _NO_PAIRS, _NO_STEPS)
+        longest = math.sqrt(tiles[: counts[0], 0][tile_nodes >= 0].max())
+        self.tiling = Tiling(tiles, tile_nodes, rests, longest, _NO_PAIRS, _NO_STEPS)
         self.tree = self._grow_tree(counts, workers) if has_tree else _NO_TREE
 
     def allow_coarse_scores(self, workers: Workers) -> None:
@@ -83,17 +82,6 @@ class Index:
 
         workers.run(task, count, len(self.order) / count * (10 + width / 2))
         return centres, radii
-
-    def make_scratch(self, k: int) -> Scratch:
-        """Return one thread's working arrays. Of the scores, only those kept are touched."""
-        n_tiles, width = len(self.tiling.tiles), 2 * self.points.shape[1]
-        floats = aligned_empty((width + k + (n_tiles + 1) * TILE, LANES))
-        block, bounds, scores = floats[:width], floats[width : width + k], floats[width + k :]
-        kept, seeds, stack = np.empty((3, n_tiles + TILE), np.uint32)
-        members, stamps = np.empty(LANES, np.uint32), np.full(n_tiles, -1, np.int32)
-        starts = np.empty(LANES, np.intp)
-        pairs = aligned_empty((self.tiling.pairs.shape[1], LANES), np.int32)
-        return Scratch(members, starts, block, pairs, scores, kept, seeds, stack, stamps, bounds)
 
 
 def compact_order(points: np.ndarray, workers: Workers) -> np.ndarray:

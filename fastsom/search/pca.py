@@ -10,14 +10,15 @@ from fastsom.parallel import Workers
 
 _DIRECT_WIDTH = 128  # up to here a full eigendecomposition is as quick as iterating
 _SPARE_AXES = 10
+_N_ROUNDS = 6
 _N_CHUNKS = 8  # fixed, so that the bits do not depend on the thread count
 
 
-def principal_axes(centred: Any, n_axes: int, workers: Workers, n_rounds: int = 6) -> np.ndarray:
+def principal_axes(centred: Any, n_axes: int, workers: Workers) -> np.ndarray:
     """Return at most `n_axes` orthonormal leading axes as columns, largest component positive.
 
     `centred` is an array or a linear operator.
-    Large samples take `n_rounds` of subspace iteration in their own precision, from a fixed start.
+    Large samples take subspace iteration in their own precision, from a fixed start.
     Products of the values must neither overflow nor underflow.
     """
     n_rows, n_features = centred.shape
@@ -31,7 +32,7 @@ def principal_axes(centred: Any, n_axes: int, workers: Workers, n_rounds: int = 
         basis = centred.T
         if not is_direct:
             basis = np.random.default_rng(0).standard_normal((n_features, n_axes + _SPARE_AXES))
-            for _ in range(n_rounds):
+            for _ in range(_N_ROUNDS):
                 basis = _times_covariance(centred, _orthonormal(basis), workers)
         basis = _orthonormal(basis.astype(np.float64))
         covariance = basis.T @ _times_covariance(centred, basis, workers)

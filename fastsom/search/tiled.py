@@ -19,36 +19,28 @@ import numpy as np
 
 from fastsom.kernels.coarse import MOST_FEATURES
 from fastsom.kernels.distance import TANIMOTO, Shortlist, quick_tolerance, scan
-from fastsom.kernels.jit import frozen
-from fastsom.kernels.layout import Packing
+from fastsom.kernels.layout import TILE, Packing, Scratch
 from fastsom.kernels.ranking import Ranking
-from fastsom.kernels.score import TILE
 from fastsom.kernels.search import search_blocks
 from fastsom.kernels.target import HAS_QUICK_PAIRS, LANES
 from fastsom.kernels.tree import sort_rows
-from fastsom.parallel import Workers, serial_blas
-from fastsom.search.frame import Frame, Sketch, spaced_rows
+from fastsom.parallel import Workers
+from fastsom.search.frame import Frame, spaced_rows
 from fastsom.search.index import Index, compact_order
+from fastsom.search.sketch import LastAxes, Sketch, choose_axes
 
 _FEW_ROWS = 12
 _FEW_PAIRS = 16_000
 _WIDEST_BLOCK = 2**18  # features; past this, float32 scores are too coarse to shortlist
 _NODES_FOR_TREE = 160
 _ROWS_FOR_TREE = 1024
+_NODES_PER_FEATURE = 4
 _FEATURES_FOR_COARSE = 8
 _ROWS_FOR_COARSE = 1024
 _NODES_PER_HINT = 3 * TILE
+_SPIED_ROWS = 61
 _SPAN_ROWS = 2**15
 _LONGEST_SPAN = 4e6  # rough nanoseconds; longer ones, searched whole, would leave threads idle
-_PROBE_ROWS = 2 * LANES
-
-
-@dataclass
-class SketchChoice:
-    """How far the choice of a sketch has come. A rank of 0 stands for none tried yet."""
-
-    rank: int = 0
-    sketch: Sketch | None = None
 
 
 @dataclass
@@ -59,7 +51,7 @@ class Hints:
     """
 
     bmus: np.ndarray
-    choice: SketchChoice = field(default_factory=SketchChoice)
+    axes: LastAxes = field(default_factory=LastAxes)
 
     @classmethod
     def blank(cls, n_rows: int) -> "Hints":
@@ -67,8 +59,8 @@ class Hints:
         return cls(np.full(n_rows, -1, np.int32))
 
     def __getitem__(self, part: slice) -> "Hints":
-        """Return a view for one block. All blocks share the sketch."""
-        return Hints(self.bmus[part], self.choice)
+        """Return a view for one block. All blocks share the axes."""
+        return Hints(self.bmus[part], self.axes)
 
 
 class _Query(NamedTuple):
@@ -79,16 +71,17 @@ class _Query(NamedTuple):
     metric: int | None
     found: np.ndarray
 
-    def shortlist(self) -> Shortlist:
-        """Return one thread's means of ranking."""
+    def shortlist(self, n_rows: int = 1) -> Shortlist:
+        """Return one thread's means of ranking so many rows at once."""
         tolerance = quick_tolerance(self.X.shape[1], self.codebook.dtype)
-        return Shortlist(self.codebook, tolerance, Ranking.empty(self.found.shape[1]))
+        return Shortlist(self.codebook, tolerance, Ranking.empty(n_rows * self.found.shape[1]))
 
-    def search(self, packing: Packing, index: Index, is_rough: bool) -> Callable[..., int]:
+    def search(self, packing: Packing, index: Index, is_rough: bool) -> Callable[..., None]:
         """Return one thread's `search_blocks`, which still takes the rows and `found`."""
-        scratch = index.make_scratch(1 if is_rough else self.found.shape[1])
+        k = 1 if is_rough else self.found.shape[1]
+        scratch = Scratch.empty(packing, index.points.shape[1], len(index.tiling.tiles), k)
         layout = packing, index.tiling, index.tree, scratch
-        return partial(search_blocks, self.X, self.shortlist(), self.metric, *layout, is_rough)
+        return partial(search_blocks, self.shortlist(LANES), self.metric, *layout, is_rough)
 
     @property
     def ranking_cost(self) -> float:
@@ -112,8 +105,7 @@ class TiledSearch:
         hints: Hints | None,
     ) -> None:
         self._X, self._placeable, self._metric, self._workers = X, placeable, metric, workers
-        self._hints, self._choice = hints, SketchChoice() if hints is None else hints.choice
-        self._sketched: tuple[Sketch, Packing] | None = None
+        self._hints, self._last_axes = hints, LastAxes() if hints is None else hints.axes
         self._order, self._n_orders, self._rows_left_for_order = np.empty(0, np.intp), 0, 0
 
     def nearest(self, codebook: np.ndarray, k: int, rows: np.ndarray | None) -> np.ndarray:
@@ -132,9 +124,11 @@ class TiledSearch:
         if len(chosen) <= _FEW_ROWS or n_pairs <= _FEW_PAIRS or width > _WIDEST_BLOCK:
             self._scan(query, chosen)
         else:
-            packing, index = self._choose_frame(query, len(chosen))
-            if index.has_tree and found[spaced_rows(chosen, 61), 0].min() < 0:
-                self._find_hints(query, packing, index, chosen)
+            n_hinted = np.count_nonzero(found[spaced_rows(chosen, _SPIED_ROWS), 0] >= 0)
+            packing, index = self._lay_out(query, len(chosen), has_hints=2 * n_hinted > _SPIED_ROWS)
+            if index.has_tree and n_hinted < len(spaced_rows(chosen, _SPIED_ROWS)):
+                new = chosen[found[chosen, 0] < 0] if n_hinted else chosen
+                self._find_hints(query, packing, index, new)
             self._workers.run(*self._tasks(query, packing, index, chosen, is_rough=False))
 
         if hints and k > 1:
@@ -154,46 +148,24 @@ class TiledSearch:
         cost = 4 * len(query.codebook) + 0.1 * query.codebook.size
         self._workers.run(task, len(rows), cost + query.ranking_cost)
 
-    def _choose_frame(self, query: _Query, n_searched: int) -> tuple[Packing, Index]:
-        """Return the shortest sketch that leaves few nodes to measure, or else all features."""
-        (n_rows, width), n_nodes, k = self._X.shape, len(query.codebook), query.found.shape[1]
-        n_uses, choice = 8 if self._hints else 1, self._choice
-        choice.rank = choice.rank or (31 if width < 256 else 63)
-        most_rank = min(width / 3, n_nodes * n_uses / 4, n_rows * n_uses / 64, 1024)
-        while choice.rank < most_rank and self._metric is None:
-            with serial_blas():
-                if choice.sketch is None:
-                    like = self._X if self._hints else query.codebook
-                    choice.sketch = Sketch(self._frame, like, choice.rank, self._workers)
-                index = self._index(query, choice.sketch, n_searched)
-                n_measured = self._probe(query, choice.sketch, index) - 2 * k
-                # Twice the rank would spare a third of the measured nodes, at this cost in nodes.
-                if n_measured / 3 <= choice.rank * (n_nodes / (8 * width) + 1 / n_uses):
-                    if self._sketched is None or self._sketched[0] is not choice.sketch:
-                        self._sketched = choice.sketch, choice.sketch.pack(self._X)
-                    return self._sketched[1], index
-            is_hopeless = n_measured > n_nodes / 4
-            choice.rank = width if is_hopeless else 2 * choice.rank + 1
-            choice.sketch = self._sketched = None
-        index = self._index(query, self._frame, n_searched)
-        pays = _FEATURES_FOR_COARSE <= width <= MOST_FEATURES and n_searched >= _ROWS_FOR_COARSE
-        if pays and HAS_QUICK_PAIRS and self._metric is None:
-            index.allow_coarse_scores(self._workers)
-        return self._frame.pack(self._X), index
-
-    def _probe(self, query: _Query, sketch: Sketch, index: Index) -> float:
-        """Return how many nodes a row must measure in full after this sketch, from a few rows."""
-        X = frozen(spaced_rows(self._X, _PROBE_ROWS))
-        probe = query._replace(X=X, found=np.zeros((len(X), query.found.shape[1]), np.int32))
-        search = probe.search(sketch.pack(X), index, is_rough=False)
-        return search(np.arange(len(X), dtype=np.int32), probe.found) / len(X)
-
-    def _index(self, query: _Query, frame: Frame | Sketch, n_rows: int) -> Index:
+    def _lay_out(self, query: _Query, n_rows: int, has_hints: bool) -> tuple[Packing, Index]:
+        """Return the rows and the nodes as points: sketched if that pays, or with all features."""
+        (n_nodes, width), k = query.codebook.shape, query.found.shape[1]
+        frame: Frame | Sketch = self._frame
+        if self._metric is None:
+            axes = choose_axes(self._frame, self._X, n_rows, query.codebook, k, self._last_axes)
+            frame = frame if axes is None else Sketch(self._frame, axes, self._workers)
         points = frame.points(query.codebook)
-        is_small = len(points) < max(_NODES_FOR_TREE, 8 * query.found.shape[1])
-        has_tree = not is_small and n_rows >= _ROWS_FOR_TREE and self._metric != TANIMOTO
-        order = self._compact_order(points, n_rows) if has_tree else np.arange(len(points))
-        return Index(points, order, self._metric, frame.has_rest, has_tree, self._workers)
+        least_nodes = max(_NODES_FOR_TREE, 8 * k)
+        if frame.has_rest and not has_hints:  # finding hints would sketch each row once more
+            least_nodes = max(least_nodes, _NODES_PER_FEATURE * width)
+        has_tree = n_nodes >= least_nodes and n_rows >= _ROWS_FOR_TREE and self._metric != TANIMOTO
+        order = self._compact_order(points, n_rows) if has_tree else np.arange(n_nodes)
+        index = Index(points, order, self._metric, frame.has_rest, has_tree, self._workers)
+        pays = _FEATURES_FOR_COARSE <= points.shape[1] <= MOST_FEATURES
+        if pays and n_rows >= _ROWS_FOR_COARSE and HAS_QUICK_PAIRS and self._metric is None:
+            index.allow_coarse_scores(self._workers)
+        return frame.pack(self._X), index
 
     def _compact_order(self, points: np.ndarray, n_rows: int) -> np.ndarray:
         """Once a map has unfolded its neighbours stay together, so an order lasts for a while."""
@@ -223,6 +195,7 @@ class TiledSearch:
         like rows. If spans are many and short, each is sorted by the task that searches it.
         """
         cost = 20 + 0.025 * (0.3 if index.has_tree else 1) * index.tiling.tiles.size
+        cost += 0.02 * packing.axes.size
         cost += 0 if is_rough else query.ranking_cost
         if index.has_tree:
             n_spans = max(1, len(rows) // max(_SPAN_ROWS, 32 * len(index.ranks)))

@@ -19,9 +19,12 @@ def cmeans(run: Run) -> Iterator[float]:
     for batches in epochs_of_batches(run):
         error, mass_so_far = 0.0, np.zeros(1)
         for batch in batches:
-            matches = shares.match() if shares and run.n_epochs < plan.n_epochs - 2 else None
-            totals = run.codebook.totals(run.source, None if matches else batch.rows, matches)
-            totals, error = spread(run, totals, batch), error + totals.error
+            source, rows, gain = run.next_rows(batch.rows, batch.spreader)
+            leaves_out = source is run.source and gain == 1 and run.n_epochs < plan.n_epochs - 2
+            matches = shares.match() if shares and leaves_out else None
+            totals = run.codebook.totals(source, None if matches else rows, matches)
+            error += gain * totals.error
+            totals = spread(run, totals, batch)
             if is_running_mean:
                 mass_so_far = mass_so_far + totals.masses
                 blend(run, totals, totals.masses / np.maximum(mass_so_far, plan.row_weight), batch)

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from fastsom.data import Source
+from fastsom.data import MemorySource, Source
 from fastsom.data.checks import NO_USABLE_ROW
 from fastsom.limits import check_codebook_size
 from fastsom.parallel import serial_blas
@@ -15,9 +15,10 @@ from fastsom.training.codebook import make_codebook
 from fastsom.training.initialization import initialize
 from fastsom.training.minibatch import minibatch
 from fastsom.training.plan import auto_grid, auto_size, make_plan
-from fastsom.training.remote import without_remote
+from fastsom.training.remote import Outline, can_be_remote, without_remote
 from fastsom.training.restarts import count_starts, distortion_of, starts
 from fastsom.training.run import Run
+from fastsom.training.sampling import Samples, pool_size
 from fastsom.training.settings import Settings, is_auto
 from fastsom.training.stochastic import stochastic
 from fastsom.training.summary import Summary
@@ -60,15 +61,19 @@ def summarize(source: Source, settings: Settings) -> tuple[Summary, Settings]:
         source.in_any_order("batch_size")
     if settings.algorithm != "cmeans":
         source.in_any_order(f"algorithm={settings.algorithm!r}")
-    data = Summary(source.searched_by(settings.opener, is_repeated=True))
-    if data.n_active == 0:
+    source = source.searched_by(settings.opener, is_repeated=True)
+    seeks_remote = settings.skips_remote and can_be_remote(settings.metric)
+    outline = Outline.of(source) if seeks_remote else None  # this pass also counts the rows
+    if source.n_active == 0:
         raise ValueError(NO_USABLE_ROW)
-    check_codebook_size(len(settings.grid or ()) or round(auto_size(data)), data.n_features)
-    if settings.skips_remote:
+    n_nodes = len(settings.grid or ()) or round(auto_size(source.n_samples))
+    check_codebook_size(n_nodes, source.n_features)
+    data = Summary(source, pool_size=pool_size(source, settings, n_nodes))
+    if outline and outline.may_have_remote(data):
         data = without_remote(data, settings.metric)
     if (metric := data.fit_metric(settings.metric)) is not settings.metric:
         settings = replace(settings, metric=metric)
-        data = Summary(data.source.searched_by(settings.opener, is_repeated=True))
+        data = data.of(data.source.searched_by(settings.opener, is_repeated=True))
     return data, replace(settings, skip_remote=False)
 
 
@@ -81,8 +86,10 @@ def begin(data: Summary, settings: Settings, rng: np.random.Generator, least_nod
         initialize(settings, data, grid, rng, codebook.values)
         codebook.settle()
         run = Run(data.source, codebook, make_plan(settings, grid, data), rng)
+    if data.pool_size and (run.plan.is_sampled or not isinstance(data.source, MemorySource)):
+        run.samples = Samples(data, run.plan)
     if Scatter.suits(settings.metric, data.n_features):
-        run.sample = Summary(data.as_source(), SAMPLE_ROWS).as_source()
+        run.scatter_rows = Summary(data.as_source(), SAMPLE_ROWS).as_source()
     return run
 
 

@@ -2,11 +2,12 @@
 
 import math
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 
 from fastsom.grid import Grid, Neighborhood
+from fastsom.parallel import Workers
 from fastsom.training.schedules import evaluate
 from fastsom.training.settings import Settings, is_auto
 from fastsom.training.summary import Summary
@@ -15,6 +16,8 @@ _MOST_AUTO_NODES = 2500
 _NODES_PER_DISTINCT_ROW = 2
 _FEW_NODES = 25
 _CMEANS_EPOCHS = 30
+MOST_UNSAMPLED = 8192  # rows
+_BRIEF_EPOCHS, _BRIEF_EASING = 22, 1.1  # an ordered start on much data needs few wide epochs
 _STEPS_PER_NODE = 500
 _MINIBATCH_UPDATES = 32
 _PLAIN_EPOCHS = 3  # the first and the last two leave no row out
@@ -25,9 +28,9 @@ _LAST_SIGMA = {"gaussian": 0.6, "bubble": 1.0, "triangle": 1.45, "epanechnikov":
 
 # On a small map, neighbours are far apart and would fade each other's patterns. So it ends with a
 # pull of about 1% between them, and then trains on until its nodes are at rest.
-SMALL_MAP, _LARGE_MAP = 40, 80  # nodes
+SMALL_MAP, LARGE_MAP = 40, 80  # nodes
 _SMALL_LAST_SIGMA = {"gaussian": 1 / 3, "bubble": 0.99, "triangle": 1.01, "epanechnikov": 1.005}
-_SETTLING_EPOCHS = 170
+_SETTLING_EPOCHS, _SETTLING_PASSES = 170, 1
 
 # Few epochs over many rows are cut into stages, each with its own sigma and learning rate.
 _LEAST_STAGES = 64
@@ -50,6 +53,7 @@ class Plan:
     n_dealt: int = 1  # the batches that rows are dealt to; if 1, batches are cut from an order
     least_shift: float = 0.0
     leave_one_out: bool = False
+    is_sampled: bool = False  # see `fastsom.training.sampling`
     row_weight: float = 1.0  # the mean, over the rows that have any
     inertia: np.ndarray | None = None  # each node's mass from earlier chunks
 
@@ -65,15 +69,17 @@ class Plan:
         return int(changing[-1]) + 1 if len(changing) else 0
 
 
-def auto_size(data: Summary) -> float:
+def auto_size(n_samples: float) -> float:
     """Return the most nodes of an automatic grid, without a look at the rows."""
-    return min(5 * math.sqrt(data.n_samples), _MOST_AUTO_NODES)
+    return min(5 * math.sqrt(n_samples), _MOST_AUTO_NODES)
 
 
 def auto_grid(data: Summary, least: int = 1) -> Grid:
     """Return about 5 sqrt(n) nodes, with sides like the two leading spreads but at most 2:1."""
     # Repeats, and so weights such as populations, need no nodes of their own.
-    n_nodes = min(auto_size(data), max(_NODES_PER_DISTINCT_ROW * data.n_distinct, _FEW_NODES))
+    n_nodes = min(
+        auto_size(data.n_samples), max(_NODES_PER_DISTINCT_ROW * data.n_distinct, _FEW_NODES)
+    )
     n_nodes = max(n_nodes, least)
     first, second = np.append(data.axis_spreads, 0)[:2]
     ratio = first / max(second, first / 2) if first > 0 else 1
@@ -85,8 +91,11 @@ def make_plan(settings: Settings, grid: Grid, data: Summary) -> Plan:
     """Settle the settings for this grid and this data."""
     algorithm = settings.algorithm
     n_epochs, batch_size = settings.n_epochs, settings.batch_size
+    is_sampled = data.pool_size > 0 and data.n_samples > MOST_UNSAMPLED and _pulls_neighbors(settings, grid)
     if is_auto(n_epochs):
-        n_epochs = _auto_epochs(algorithm, grid, data)
+        n_epochs = _auto_epochs(settings, grid, data)
+    is_brief = is_sampled and is_auto(settings.sigma) and _starts_ordered(settings, grid)
+    n_epochs = min(n_epochs, _BRIEF_EPOCHS) if is_brief else n_epochs
     n_dealt = 1
     if algorithm == "minibatch" and batch_size is None:
         n_dealt = _auto_batches(n_epochs, grid, data)
@@ -98,16 +107,18 @@ def make_plan(settings: Settings, grid: Grid, data: Summary) -> Plan:
         most = (data.n_active + n_dealt - 1) // stage_rows
         n_stages = max(1, min(most, -(-_LEAST_STAGES // max(n_epochs, 1))))
     progress = np.linspace(0, 1, n_epochs * n_stages).reshape(n_epochs, n_stages)
+    if is_brief:
+        progress = 1 - (1 - progress) ** _BRIEF_EASING
     if progress.size == 1 and is_auto(settings.sigma):  # a wide sigma would only shrink the map
         settings = replace(settings, sigma=auto_sigma(settings, grid, leave_one_out=False)[1])
     row_weight = data.total_weight / data.n_active
-    plan = _plan_at(settings, grid, progress, batch_size, row_weight)
+    plan_at = partial(_plan_at, settings, grid, batch_size=batch_size, row_weight=row_weight, is_sampled=is_sampled)
+    plan = plan_at(progress)
     is_full_batch = algorithm == "cmeans" and batch_size == data.n_active
     if _leaves_one_out(settings, plan, data) and n_epochs > _PLAIN_EPOCHS:
-        plan = _plan_at(settings, grid, progress, batch_size, row_weight, leave_one_out=True)
-    elif is_full_batch and is_auto(settings.n_epochs) and len(grid) < _LARGE_MAP:
-        progress = np.vstack([progress, np.ones((_SETTLING_EPOCHS, 1))])
-        plan = _plan_at(settings, grid, progress, batch_size, row_weight)
+        plan = plan_at(progress, leave_one_out=True)
+    elif is_full_batch and is_auto(settings.n_epochs) and len(grid) < LARGE_MAP:
+        plan = plan_at(np.vstack([progress, np.ones((_settling_epochs(data), 1))]))
     return replace(
         plan,
         n_dealt=n_dealt if settings.shuffle else 1,
@@ -129,11 +140,12 @@ def _plan_at(
     batch_size: int,
     row_weight: float,
     leave_one_out: bool = False,
+    is_sampled: bool = False,
 ) -> Plan:
     algorithm, schedule = settings.algorithm, settings.schedule
     neighborhood = settings.neighborhood
     sigma, rate = settings.sigma, settings.learning_rate
-    sigma = auto_sigma(settings, grid, leave_one_out) if is_auto(sigma) else sigma
+    sigma = auto_sigma(settings, grid, leave_one_out, is_sampled) if is_auto(sigma) else sigma
     rate = _auto_rate(algorithm, batch_size / len(grid)) if is_auto(rate) else rate
     sigmas = evaluate("sigma", sigma, schedule, progress.ravel(), np.inf) * neighborhood.has_sigma
     most_rate = np.inf if algorithm == "minibatch" else 1
@@ -151,6 +163,7 @@ def _plan_at(
         batch_size=batch_size,
         shuffle=settings.shuffle,
         leave_one_out=leave_one_out,
+        is_sampled=is_sampled,
         row_weight=row_weight,
     )
 
@@ -173,18 +186,39 @@ def _leaves_one_out(settings: Settings, plan: Plan, data: Summary) -> bool:
     return bool(setting)
 
 
-def auto_sigma(settings: Settings, grid: Grid, leave_one_out: bool) -> tuple[float, float]:
+def _settling_epochs(data: Summary) -> int:
+    """A sample's own noise outweighs what more than a few passes' worth of epochs would gain."""
+    if not 0 < data.pool_size < data.n_samples:
+        return _SETTLING_EPOCHS
+    return int(np.clip(_SETTLING_PASSES * data.n_samples / data.pool_size, 8, _SETTLING_EPOCHS))
+
+
+def auto_sigma(settings: Settings, grid: Grid, leave_one_out: bool, is_sampled: bool = False) -> tuple[float, float]:
     """Start at half the side, unless the steps are better spent refining an ordered sheet."""
     side, kind = grid._topology.side, str(settings.neighborhood.kind)
     ends = _SMALL_LAST_SIGMA.get(kind, 1.0), _LAST_SIGMA.get(kind, 1.0)
-    last = float(np.interp(len(grid), (SMALL_MAP, _LARGE_MAP), ends))
+    last = float(np.interp(len(grid), (SMALL_MAP, LARGE_MAP), ends))
     if kind != "gaussian":
         return max(side / 2, last), last
     last = min(last, _LAST_SIGMA_LEAVING_OUT) if leave_one_out else last
+    parts = 2
+    if _starts_ordered(settings, grid):
+        parts = 6 if leave_one_out or settings.algorithm == "stochastic" else 3 if is_sampled else 2
+    return max(side / parts, ends[1]), last
+
+
+def _starts_ordered(settings: Settings, grid: Grid) -> bool:
+    """Return whether the start is a sheet that a gaussian neighbourhood need not unfold."""
     is_sheet = isinstance(settings.init, str) and settings.init == "pca"
-    is_ordered = is_sheet and grid.wrap is None and min(grid.shape or [1]) > 1
-    refines = is_ordered and (leave_one_out or settings.algorithm == "stochastic")
-    return max(side / (6 if refines else 2), ends[1]), last
+    is_flat = grid.wrap is None and min(grid.shape or [1]) > 1
+    return is_sheet and is_flat and settings.neighborhood.kind == "gaussian"
+
+
+def _pulls_neighbors(settings: Settings, grid: Grid) -> bool:
+    """Return False for k-means: a map whose BMUs never pull another node."""
+    plan = _plan_at(settings, grid, np.linspace(0, 1, _CMEANS_EPOCHS), 1, 1.0)
+    spread = grid._topology.spreader(plan.neighborhood, plan.sigmas.max(), with_self=False)
+    return bool(spread(np.ones((len(grid), 1)), Workers(1)).any())
 
 
 def _auto_rate(algorithm: str, batch_rows_per_node: float) -> float | tuple[float, float]:
@@ -199,9 +233,9 @@ def _auto_batches(n_epochs: int, grid: Grid, data: Summary) -> int:
     return max(1, min(_MINIBATCH_UPDATES // max(n_epochs, 1), most))
 
 
-def _auto_epochs(algorithm: str, grid: Grid, data: Summary) -> int:
-    if algorithm == "minibatch":
+def _auto_epochs(settings: Settings, grid: Grid, data: Summary) -> int:
+    if settings.algorithm == "minibatch":
         return _MINIBATCH_UPDATES // _auto_batches(8, grid, data)
-    if algorithm == "stochastic":
+    if settings.algorithm == "stochastic":
         return min(max(math.ceil(_STEPS_PER_NODE * len(grid) / data.n_active), 2), 300)
     return _CMEANS_EPOCHS

@@ -6,12 +6,14 @@ mistyped value can drag the whole map away from the data.
 
 import operator
 from functools import partial
+from typing import NamedTuple, Self
 
 import numpy as np
 
 from fastsom.data.checks import as_weights
-from fastsom.data.source import AS_GIVEN, stack
+from fastsom.data.source import AS_GIVEN, Source, stack
 from fastsom.search import EUCLIDEAN, Metric, Searcher, make_searcher
+from fastsom.search.frame import median_row, spaced_rows
 from fastsom.search.searcher import as_dense
 from fastsom.training.summary import Summary
 
@@ -23,29 +25,84 @@ _MOST_REMOTE = 100
 _MOST_ROUNDS = 5  # a value of 1e30 hides one of 9999 until it is gone
 
 
+class Outline(NamedTuple):
+    """Each block's middle, and how far from it the block's farthest rows lie.
+
+    A first pass can find these, before the data's mean is known. They nearly always show that no
+    row is remote, which spares a pass.
+    """
+
+    blocks: list[tuple[np.ndarray, np.ndarray]]
+
+    @classmethod
+    def of(cls, source: Source) -> Self:
+        """Go over the rows once."""
+        return cls(source.reduce(_outline, operator.add))
+
+    def may_have_remote(self, data: Summary) -> bool:
+        """Return whether the bounds on the greatest distances from the mean leave room for a gap."""
+        centre, lows, highs = np.nan_to_num(data.observed_mean), [], []
+        for middle, distances in self.blocks:
+            shift = np.linalg.norm(middle - centre)
+            if data.source.has_gaps:  # a row may have only the feature in which they differ most
+                shift = abs(middle - centre).max() * np.sqrt(len(centre))
+            lows.append(abs(distances - shift))
+            highs.append(distances + shift)
+        count = _most_remote(data) + 1
+        high, low = (_greatest(np.concatenate(it), count) for it in (highs, lows))
+        if _gaps(high, low).any() and data.n_active > count:  # the sample may raise the lows
+            rows = make_searcher(EUCLIDEAN, data.sample, data.source.workers, data.source.has_gaps)
+            sampled = _greatest(np.unique(_distances(centre, rows)), count)
+            low[: len(sampled)] = np.maximum(low[: len(sampled)], sampled)
+        return bool(_gaps(high, low).any())
+
+
+def can_be_remote(metric: Metric) -> bool:
+    """Return whether one value can count for more than its row."""
+    return not (metric.is_unit or metric.is_binary)
+
+
 def without_remote(data: Summary, metric: Metric) -> Summary:
     """Return `data` with no weight on its remote rows."""
-    if metric.is_unit or metric.is_binary or data.n_samples < _LEAST_ROWS:
-        return data  # no value counts for more than its row
-    most = int(np.clip(data.n_samples // _ROWS_PER_REMOTE, 1, _MOST_REMOTE))
+    if not can_be_remote(metric) or data.n_samples < _LEAST_ROWS:
+        return data
+    count = _most_remote(data) + 1
     for _ in range(_MOST_ROUNDS):
         centre = np.nan_to_num(data.observed_mean)
-        task = partial(_farthest, centre, most + 1)
+        task = partial(_farthest, centre, count)
         found = data.source.searched_by(AS_GIVEN).reduce(task, np.append)
-        distances = np.sort(found)[::-1][: most + 1]
-        is_gap = distances[:-1] > _GAP * np.arange(1, len(distances)) * distances[1:]
-        limits = distances[:-1][is_gap] / 2
+        distances = _greatest(found, count)
+        limits = distances[:-1][_gaps(distances, distances)] / 2
         if len(limits):
             limits = limits[limits > _farthest_group(data, centre, limits[-1])]
         if len(limits) == 0:
             break
         limit = limits[-1]
-        rest = Summary(data.source.keeping(partial(_is_within, centre, limit)))
+        rest = data.of(data.source.keeping(partial(_is_within, centre, limit)))
         loses_column = (np.isnan(rest.observed_mean) != np.isnan(data.observed_mean)).any()
         if rest.n_distinct == 1 or loses_column:  # the far rows are all that there is to map
             break
         data = rest
     return data
+
+
+def _most_remote(data: Summary) -> int:
+    return int(np.clip(data.n_samples // _ROWS_PER_REMOTE, 1, _MOST_REMOTE))
+
+
+def _greatest(distances: np.ndarray, count: int) -> np.ndarray:
+    return np.sort(distances)[::-1][:count]
+
+
+def _gaps(outer: np.ndarray, inner: np.ndarray) -> np.ndarray:
+    """Return which of some falling distances lie far beyond the next of the `inner` ones."""
+    return outer[:-1] > _GAP * np.arange(1, len(outer)) * inner[1:]
+
+
+def _outline(block: Searcher, weights: np.ndarray | None) -> list[tuple[np.ndarray, np.ndarray]]:
+    rows = make_searcher(EUCLIDEAN, block.values, block.workers, block.has_gaps)
+    middle = median_row(as_dense(spaced_rows(block.values, 15))).astype(np.float64)
+    return [(middle, _farthest(middle, _MOST_REMOTE + 1, rows, weights))]
 
 
 def _farthest_group(data: Summary, centre: np.ndarray, limit: float) -> float:

@@ -7,8 +7,10 @@ from typing import Any
 import numpy as np
 
 from fastsom.data import MemorySource, Source
+from fastsom.grid.topology import Spreader
 from fastsom.training.codebook import Codebook
 from fastsom.training.plan import Plan
+from fastsom.training.sampling import Rows, Samples
 
 History = dict[str, np.ndarray]
 
@@ -28,7 +30,8 @@ class Run:
     codebook: Codebook
     plan: Plan
     rng: np.random.Generator
-    sample: MemorySource | None = None  # of the rows, if the map is to keep their `Scatter`
+    samples: Samples | None = None  # if early epochs read only some of the rows
+    scatter_rows: MemorySource | None = None  # a few, if the map is to keep their `Scatter`
     shifts: list[float] = field(default_factory=list)
     error_sums: list[float] = field(default_factory=list)
     memory: dict[str, Any] = field(default_factory=dict)
@@ -42,10 +45,19 @@ class Run:
     @property
     def is_done(self) -> bool:
         """Whether the epochs are used up, or the nodes have come to rest at the last sigma."""
-        if self.n_epochs >= self.plan.n_epochs:
-            return True
-        is_steady = self.n_epochs > self.plan.first_steady_epoch
-        return is_steady and self.shifts[-1] < self.plan.least_shift
+        lag = self.plan.is_sampled  # one more epoch then reads all rows
+        return self.n_epochs >= self.plan.n_epochs or self._was_at_rest(self.n_epochs - lag)
+
+    def next_rows(self, members: np.ndarray | None, spreader: Spreader | None) -> Rows:
+        """Return what an update reads: its `members`, unless the run has `samples`."""
+        if self.samples is None or spreader is None:
+            return Rows(self.source, members)
+        is_last = self.n_epochs + 1 == self.plan.n_epochs or self._was_at_rest(self.n_epochs)
+        return self.samples.all_rows if is_last else self.samples.for_epoch(self.n_epochs, spreader)
+
+    def _was_at_rest(self, n_epochs: int) -> bool:
+        is_steady = n_epochs > self.plan.first_steady_epoch
+        return is_steady and self.shifts[n_epochs - 1] < self.plan.least_shift
 
     @property
     def history(self) -> History:

@@ -1,6 +1,6 @@
 """The parameters that training heeds."""
 
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from functools import partial
 from typing import Any, Self
 
@@ -35,6 +35,7 @@ class Settings:
     batch_size: int | None
     shuffle: bool
     random_state: Any
+    is_count_auto: bool = False  # `n_epochs` is a variant's choice for "auto", and so allows samples
     rows_are_nodes: bool = False  # and so are not cut to yes and no under a boolean metric
 
     @classmethod
@@ -59,6 +60,19 @@ class Settings:
         if is_auto(self.skip_remote):
             return self.neighborhood.last_ring > 0 and isinstance(self.init, str)
         return bool(self.skip_remote)
+
+    @property
+    def takes_samples(self) -> bool:
+        """Whether early epochs may read a sample of the rows."""
+        is_batch = self.algorithm == "cmeans" and self.batch_size is None
+        is_map = self.neighborhood.last_ring > 0 and self.leave_one_out is not True
+        return is_batch and is_map and (self.is_count_auto or is_auto(self.n_epochs))
+
+    def with_auto_epochs(self, count: int) -> Self:
+        """Return the settings in which "auto" means so many epochs of cmeans."""
+        if self.algorithm == "cmeans" and is_auto(self.n_epochs):
+            return replace(self, n_epochs=count, is_count_auto=True)
+        return self
 
     @property
     def opener(self) -> Opener:

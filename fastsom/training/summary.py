@@ -11,7 +11,7 @@ from scipy.sparse.linalg import aslinearoperator
 from sklearn.utils.extmath import safe_sparse_dot
 
 from fastsom.data import MemorySource, Source
-from fastsom.data.source import stack
+from fastsom.data.samples import active_rows, even_samples
 from fastsom.parallel import serial_blas
 from fastsom.search import Metric, Searcher
 from fastsom.search.frame import spaced_rows
@@ -30,36 +30,44 @@ class Summary:
     A weight of 2 gives the same statistics as the row given twice, and 0 as the row left out.
     """
 
-    def __init__(self, source: Source, size: int | None = None) -> None:
-        self._size = size or _sample_size(source.n_features)
+    def __init__(self, source: Source, size: int | None = None, pool_size: int = 0) -> None:
+        self._size, self.pool_size = size or _sample_size(source.n_features), pool_size
         self.source, self.n_features, self.n_samples = source, source.n_features, source.n_samples
         self.n_active, self.total_weight = source.n_active, source.total_weight
+
+    def of(self, source: Source) -> "Summary":
+        """Return a summary of other rows, with the same sizes."""
+        return Summary(source, self._size, self.pool_size)
 
     @property
     def sample(self) -> Any:
         """Evenly spread rows, or all active ones if they are few."""
-        return self._drawn[0]
+        return self._drawn[0].values
 
     @property
     def sample_weights(self) -> np.ndarray | None:
         """The weights of the `sample`, or None if they are equal."""
-        return self._drawn[1]
-
-    @cached_property
-    def _drawn(self) -> tuple[Any, np.ndarray | None]:
-        if self.n_samples > (size := self._size):
-            jitter = np.random.default_rng(0).random(size)
-            return self.source.sample((np.arange(size) + jitter) / size), None
-        rows, weights = zip(*self.source.reduce(_with_weights, operator.add), strict=True)
-        kept = np.concatenate(weights)
-        return stack(rows), None if (kept == 1).all() else kept
+        return self._drawn[0].given_weights
 
     def as_source(self) -> MemorySource:
         """Return the sample as a source of its own."""
+        return self._drawn[0]
+
+    @cached_property
+    def pool(self) -> MemorySource:
+        """A second sample, of `pool_size` rows, which is searched as the source is."""
         source = self.source
-        return MemorySource(
-            self.sample, self.sample_weights, source.workers, has_nan=source.has_gaps
-        )
+        if not isinstance(source, MemorySource):
+            return self._drawn[1].searched_by(source.opener, is_repeated=True)
+        if self.n_samples <= self.pool_size:
+            return source
+        return even_samples(source, [self.pool_size])[0].searched_by(source.opener, is_repeated=True)
+
+    @cached_property
+    def _drawn(self) -> list[MemorySource]:
+        """The sample, and if reading takes a pass over the data, the pool from the same pass."""
+        with_pool = self.pool_size and not isinstance(self.source, MemorySource)
+        return even_samples(self.source, [self._size, self.pool_size] if with_pool else [self._size])
 
     def fit_metric(self, metric: Metric) -> Metric:
         """Return the metric with any scale that it takes from data. Refuse data it cannot see."""
@@ -138,7 +146,7 @@ class Summary:
         """Each sample row's share of the weight."""
         if self.sample_weights is None:
             return np.full(self.sample.shape[0], 1 / self.sample.shape[0])
-        return self.sample_weights / self.total_weight
+        return self.sample_weights / self.sample_weights.sum()
 
     @cached_property
     def spread(self) -> float:
@@ -201,15 +209,6 @@ def _sample_size(n_features: int) -> int:
     return int(np.clip(_SAMPLE_VALUES // n_features, *_SAMPLE_ROWS))
 
 
-def _active(block: Searcher, weights: np.ndarray | None) -> Any:
-    return block.take(slice(None) if weights is None else np.flatnonzero(weights))
-
-
-def _with_weights(block: Searcher, weights: np.ndarray | None) -> list[tuple[Any, np.ndarray]]:
-    kept = np.ones(len(block)) if weights is None else weights[weights > 0]
-    return [(_active(block, weights), kept)]
-
-
 def _in_parts(block: Searcher, weights: np.ndarray | None) -> Iterator[tuple[np.ndarray, Any]]:
     """Yield the active rows and their values, a few at a time, as taking may make them dense."""
     active = np.arange(len(block)) if weights is None else np.flatnonzero(weights)
@@ -242,7 +241,7 @@ def _joined_boxes(first: np.ndarray, second: np.ndarray) -> np.ndarray:
 
 def _observed_sums(features: np.ndarray, block: Searcher, weights: np.ndarray | None) -> np.ndarray:
     """Return the sum and the number of the values that each of `features` has."""
-    values = _active(block, weights)[:, features]
+    values = active_rows(block, weights)[:, features]
     columns = np.ascontiguousarray(as_dense(values).T)
     return np.array([np.nansum(columns, axis=1, dtype=np.float64), (~np.isnan(columns)).sum(1)])
 

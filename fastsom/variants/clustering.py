@@ -17,7 +17,7 @@ from fastsom.compat import HasMethods, Interval, StrOptions
 from fastsom.cuts.count import score_counts
 from fastsom.cuts.graph import NodeGraph, check_graph_size
 from fastsom.cuts.regions import host_along_grid, join_regions
-from fastsom.data import Source, open_source
+from fastsom.data import Source, is_large, open_source
 from fastsom.data.checks import NO_USABLE_ROW, as_weights
 from fastsom.data.source import Entry
 from fastsom.grid import Grid
@@ -196,17 +196,15 @@ class SOMClustering(ClusterMixin, Variant):
         return self._look_up(X, np.append(self.node_labels_, -1))
 
     def _train(self, source: Source, y: Any, settings: Settings, watch: Watch) -> State:
-        data, settings = summarize(source, settings)
+        data, settings = summarize(source, settings.with_auto_epochs(_EPOCHS))
         drawn, training = _sample(data.source), data.source
         grid = settings.grid or self._auto_grid(drawn.n_distinct, data.n_features)
         self._check_count(grid)
         if self.clusterer is None:
             check_graph_size(int(min(len(grid), data.n_active)))
         settings = ending_at(_LAST_SIGMA, replace(settings, grid=grid))
-        if settings.algorithm == "cmeans" and is_auto(settings.n_epochs):
-            settings = replace(settings, n_epochs=_EPOCHS)
-            if drawn.sample.shape[0] < data.n_active:
-                training = drawn.as_source()
+        if settings.is_count_auto and (drawn.sample.shape[0] < data.n_active or is_large(source.values)):
+            training = drawn.as_source()
 
         def describe(run: Run) -> State:
             return self._clustered(run_state(run), drawn, data.source)

@@ -11,22 +11,24 @@ import numpy as np
 from fastsom.base import FitPredictMixin, State, run_state
 from fastsom.compat import Interval, StrOptions
 from fastsom.data import Source
+from fastsom.data.source import Entry
 from fastsom.grid import Grid
 from fastsom.limits import MAX_NODES, check_table_size
 from fastsom.parallel import serial_blas
 from fastsom.search import Searcher
-from fastsom.search.lookups import count_hits
+from fastsom.search.lookups import bmus, count_hits
 from fastsom.training.loop import summarize, train
 from fastsom.training.monitor import Watch
-from fastsom.training.plan import auto_grid
-from fastsom.training.run import Run
-from fastsom.training.settings import Settings, is_auto
+from fastsom.training.plan import MOST_UNSAMPLED, auto_grid
+from fastsom.training.run import History, Run
+from fastsom.training.settings import Settings
 from fastsom.training.summary import Summary
 from fastsom.variants.base import Variant, has_auto_sigma
 from fastsom.variants.growth import grow
 
 _ROUND_EPOCHS = 3
 _ROUND_SIGMAS = (1.0, 0.4)
+_ROUND_ROWS, _ROUND_ROWS_PER_NODE = 4096, 12  # of the sample, while the map still grows
 
 
 class GrowingSOM(FitPredictMixin, Variant):
@@ -88,28 +90,35 @@ class GrowingSOM(FitPredictMixin, Variant):
         self.growth = growth
 
     def _train(self, source: Source, y: Any, settings: Settings, watch: Watch) -> State:
-        data, settings = summarize(source, settings)
+        data, settings = summarize(source, settings.with_auto_epochs(_ROUND_EPOCHS))
         most, past = self._checked_limit(settings.grid, data), dict[str, np.ndarray]()
         if has_auto_sigma(settings):
             settings = replace(settings, sigma=_ROUND_SIGMAS)
-        if settings.algorithm == "cmeans" and is_auto(settings.n_epochs):
-            settings = replace(settings, n_epochs=_ROUND_EPOCHS)
+
+        def history_with(run: Run) -> History:
+            latest = run.history | {"n_nodes": np.full(run.n_epochs, len(run.plan.grid))}
+            return {name: np.append(past.get(name, it[:0]), it) for name, it in latest.items()}
 
         def describe(run: Run) -> State:
-            latest = run.history | {"n_nodes": np.full(run.n_epochs, len(run.plan.grid))}
-            history = {name: np.append(past.get(name, it[:0]), it) for name, it in latest.items()}
+            history = history_with(run)
             return run_state(run) | {"history_": history, "n_epochs_": len(history["shift"])}
 
         while True:
-            run = train(data.source, settings, partial(watch, describe))
-            labels = run.labels_and_hits()[0]
-            state = describe(run) | {"labels_": labels}
-            codebook, past = state["codebook_"], state["history_"]
-            if len(codebook) >= most or run.n_epochs == 0 or run.is_stopped:
-                return state
-            errors = run.source.reduce(partial(_node_errors, codebook), np.add, labels)
-            if errors.sum() <= self.error_threshold * run.source.total_weight:
-                return state
+            assert settings.grid is not None
+            rows, size = data.source, max(_ROUND_ROWS_PER_NODE * len(settings.grid), _ROUND_ROWS)
+            if settings.is_count_auto and len(settings.grid) < most and max(size, MOST_UNSAMPLED) < data.n_samples:
+                rows = Summary(rows, size).as_source()
+            run = train(rows, settings, partial(watch, describe))
+            labels, codebook = run.labels_and_hits()[0], run.codebook.export()
+            is_last = len(codebook) >= most or run.n_epochs == 0 or run.is_stopped
+            if not is_last:
+                errors = run.source.reduce(partial(_node_errors, codebook), np.add, labels)
+                is_last = errors.sum() <= self.error_threshold * run.source.total_weight
+            if is_last:
+                if rows is not data.source:
+                    labels = data.source.map(partial(bmus, codebook), Entry(np.int32))
+                return describe(run) | {"labels_": labels}
+            past = history_with(run)
             count = min(max(math.ceil(self.growth * len(codebook)), 1), most - len(codebook))
             grid, codebook = grow(run.plan.grid, codebook, errors, count)
             settings = replace(settings, grid=grid, init=codebook, n_init=1)

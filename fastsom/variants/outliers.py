@@ -141,11 +141,9 @@ class SOMOutlierDetector(OutlierMixin, Variant):
         return framed_like(X, source.map(self._checked_crowd().explain, entry))
 
     def _train(self, source: Source, y: Any, settings: Settings, watch: Watch) -> State:
-        data, settings = summarize(source, settings)
+        data, settings = summarize(source, settings.with_auto_epochs(_EPOCHS))
         side = max(math.isqrt(int(min(data.n_samples / _ROWS_PER_NODE, _MOST_AUTO_NODES))), 1)
         settings = ending_at(_LAST_SIGMA, replace(settings, grid=settings.grid or Grid(side, side)))
-        if settings.algorithm == "cmeans" and is_auto(settings.n_epochs):
-            settings = replace(settings, n_epochs=_EPOCHS)
         sample = Summary(data.source, _SAMPLE_ROWS).as_source().searched_by(settings.opener)
         weights = as_weights(sample.weights, len(sample))
         first = Crowd.of(sample, train(sample, settings).codebook.export(), is_whitened=False)

@@ -36,11 +36,12 @@ class _Mixture(Totals):
     """Totals with a column for each BMU's mean, and then one for each `admitted` node's value."""
 
     means: sparse.csr_array  # (n_rows, n_bmus): each row's share of its BMU's mean
+    feature_chunks: list[sparse.csr_array]  # of those rows
     admitted: np.ndarray
 
 
 class ByFeature(Codebook):
-    """The transpose of the nodes, for the rows of one searcher. See `Codebook`."""
+    """The transpose of the nodes, for the rows of one searcher or samples of them. See `Codebook`."""
 
     def __init__(self, searcher: SparseSearcher, n_nodes: int, precision: np.dtype) -> None:
         self.searcher, self.metric, self.dtype = searcher, searcher.metric, searcher.dtype
@@ -63,17 +64,16 @@ class ByFeature(Codebook):
         self.rescale(np.ones(len(values)), ends_epoch=True)
 
     def totals(self, source: Source, rows: np.ndarray | None, matches: Matches | None) -> Totals:
-        matches = matches or self.searcher.match(self.values, rows, self.columns)
-
         def add_up(searcher: SparseSearcher, weights: np.ndarray | None) -> Totals:
-            members = searcher.membership(matches, weights, rows, len(self.values))
+            found = matches or searcher.match(self.values, rows, self.columns)
+            members = searcher.membership(found, weights, rows, len(self.values))
             masses = members.sum(axis=0)
             bmus = np.flatnonzero(masses)
             table = np.zeros((len(masses), len(bmus) + 1))
             table[bmus, np.arange(len(bmus))], table[:, -1] = masses[bmus], masses
             means = members[:, bmus] @ sparse.diags_array(1 / masses[bmus])
-            error = searcher.total_error(matches, weights, rows)
-            return _Mixture(table, len(bmus), error, means, NO_ROWS)
+            error = searcher.total_error(found, weights, rows)
+            return _Mixture(table, len(bmus), error, means, searcher.feature_chunks, NO_ROWS)
 
         return source.reduce(add_up, operator.add)
 
@@ -94,7 +94,7 @@ class ByFeature(Codebook):
         kept[admitted] = 1
         panels = aligned_empty((n_padded // PANEL, n_means, PANEL), columns.dtype)
         panels[:] = mixing[:, :n_means].reshape(-1, PANEL, n_means).swapaxes(1, 2)
-        chunks = self.searcher.feature_chunks
+        chunks = totals.feature_chunks
 
         def task(squared: np.ndarray, start: int, stop: int) -> None:
             part = columns[start:stop]

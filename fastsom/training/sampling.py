@@ -1,0 +1,75 @@
+"""Epochs over a sample of the rows.
+
+While the neighbourhood is wide, a node is the mean of a large share of the data, which a sample
+gives as well. So the samples grow as the neighbourhood narrows, and the last epoch reads all rows.
+All samples come from one *pool* in memory, which takes a single pass over a file.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from fastsom.data import MemorySource, Source
+from fastsom.data.source import places_at
+from fastsom.grid.topology import Spreader
+from fastsom.parallel import Workers
+from fastsom.training.plan import LARGE_MAP, MOST_UNSAMPLED, Plan
+from fastsom.training.settings import Settings
+from fastsom.training.summary import Summary
+
+_LEAST_ROWS = 4096
+_ROWS_PER_NODE = 24, 48  # least and most
+_POOL_SHARE = 1 / 4  # of the rows
+_AMPLE_ROWS, _AMPLE_VALUES = 2**15, 2**26  # these give rare groups their say on a map of few nodes
+_NARROW_MASS = 2.3  # the sum of h at the default last sigma, where the whole pool is read
+
+
+class Rows(NamedTuple):
+    """What `Source.totals` reads in one update, and the weight that each of its rows stands for."""
+
+    source: Source
+    members: np.ndarray | None
+    gain: float = 1.0
+
+
+def pool_size(source: Source, settings: Settings, n_nodes: int) -> int:
+    """Return the size of the largest sample, or 0 if every epoch reads the source."""
+    if not settings.takes_samples or (settings.metric.is_centred and source.is_sparse):
+        return 0  # centred rows would be dense
+    ample = min(_AMPLE_ROWS, _AMPLE_VALUES // source.n_features)
+    least, most = (n_nodes * rows for rows in _ROWS_PER_NODE)
+    if n_nodes < LARGE_MAP:  # it comes to rest on the pool, and so needs more
+        least = max(least, ample)
+    return max(min(int(_POOL_SHARE * source.n_samples), max(most, ample)), least, MOST_UNSAMPLED)
+
+
+class Samples:
+    """The rows for each epoch of a full-batch run, from a summary's pool."""
+
+    def __init__(self, data: Summary, plan: Plan) -> None:
+        self._pool, self._plan, self._total_weight = data.pool, plan, data.total_weight
+        self._most = int(min(data.pool_size, data.n_samples))
+        is_whole = data.n_samples <= data.pool_size and not plan.leave_one_out
+        source = data.pool if is_whole else data.source
+        self.all_rows = Rows(source, source.full_batch)
+
+    def for_epoch(self, number: int, spreader: Spreader) -> Rows:
+        """Return enough rows for an epoch that spreads its totals so."""
+        pool, most = self._pool, self._most
+        if not self._plan.is_sampled:
+            return self.all_rows
+        mass = spreader(np.ones((len(self._plan.grid), 1)), Workers(1)).mean()
+        size = max(int(most * _NARROW_MASS / mass), _LEAST_ROWS)
+        # Few rows of a small sample were in the last one, so there is none to leave out.
+        if self._plan.leave_one_out and 4 * size > most:
+            return self.all_rows
+        if 1.2 * size > most:
+            return Rows(pool, pool.full_batch, self._total_weight / pool.total_weight)
+        edges = np.arange(size + 1) * most // size
+        places = edges[:-1] + np.random.default_rng(number).random(size) * np.diff(edges)
+        members = places.astype(np.int32)
+        if pool.weights is None:
+            return Rows(pool, members, self._total_weight / size)
+        members = places_at((members + 0.5) / most, np.cumsum(pool.weights))
+        drawn = MemorySource.around(pool.searcher, np.bincount(members, minlength=len(pool)) * 1.0)
+        return Rows(drawn, drawn.active, self._total_weight / size)
