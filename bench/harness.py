@@ -2,7 +2,7 @@
 
 import math
 import time
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,7 +12,6 @@ from bench.workloads import Matrix, is_toy, load, scaled
 from fastsom import SOM
 
 N_EPOCHS = 10
-_LONG_RUN = 2.0  # seconds
 _JUDGED_ROWS = 20_000
 
 Row = dict[str, object]
@@ -57,6 +56,10 @@ class Case(NamedTuple):
         standard = {"grid": (self.side, self.side), "sigma": (self.side / 4, 1), "tol": 0}
         return SOM(**standard | {"n_epochs": N_EPOCHS, "random_state": 0} | params)
 
+    def ending_at(self, last_sigmas: Sequence[float], **params: Any) -> list[SOM]:
+        """Return the standard map with each of these last values of σ."""
+        return [self.som(sigma=(self.side / 4, last), **params) for last in last_sigmas]
+
     def __str__(self) -> str:
         return f"{self.workload}, {self.side} × {self.side}"
 
@@ -67,6 +70,7 @@ CROPS = Case("crops32", 30)
 FASHION = Case("fashion50", 100)
 IMAGES = Case("fashion784", 30)
 WORDS = Case("words50", 50)
+SENTENCES = Case("minilm384", 32), Case("minilm384", 64)
 CASES = (PIXELS, SMALL_CROPS, CROPS, FASHION, IMAGES, WORDS)
 
 
@@ -82,23 +86,30 @@ class Timing(NamedTuple):
 
 
 def race(
-    contestants: dict[Any, Callable[[], Any]], slow: Collection = (), rounds: int = 4
+    contestants: dict[Any, Callable[[], Any]],
+    warm: Collection = (),
+    rounds: int = 4,
+    patience: float = 12,
 ) -> dict[Any, Timing]:
     """Run the contestants in turn, and return each one's best time with its last result.
 
-    The first round doubles as the warm-up. Those named in `slow` drop out after a long run, so
-    they must be warm already.
+    All get the same number of rounds, of which none begins after `patience` seconds. Those that
+    are not named as `warm` are first run once, untimed.
     """
+    for name, run in contestants.items():
+        if name not in warm and not is_toy():
+            run()
     best: dict[Any, Timing] = {}
+    deadline = time.perf_counter() + patience
     for _ in range(scaled(rounds, 1)):
         for name, run in contestants.items():
             record = best[name].seconds if name in best else math.inf
-            if name in slow and _LONG_RUN < record < math.inf:
-                continue
             _wait_for_quiet()
             start = time.perf_counter()
             result = run()
             best[name] = Timing(min(time.perf_counter() - start, record), result)
+        if time.perf_counter() > deadline:
+            break
     return best
 
 
@@ -131,6 +142,18 @@ def quality(X: Matrix, codebook: np.ndarray, metric: str = "euclidean") -> Quali
     return Quality(float(distances[:, 0].mean()), float((steps.max(axis=0) > 1).mean()))
 
 
+def as_good_as(theirs: Quality, X: Matrix, soms: Sequence[SOM], metric: str = "euclidean") -> SOM:
+    """Return the first map that errs no more than a peer, or else the one that comes nearest."""
+    excess = []
+    for som in soms:
+        ours = quality(X, som.fit(X).codebook_, metric)
+        if ours.is_within(theirs):
+            return som
+        gaps = ours.quantization / theirs.quantization - 1, ours.topographic - theirs.topographic
+        excess.append(max(gaps))
+    return soms[np.argmin(excess)]
+
+
 def figure(value: float, digits: int = 3) -> str:
     """Round to significant digits, without an exponent."""
     return np.format_float_positional(value, digits, unique=False, fractional=False, trim="-")
@@ -151,6 +174,9 @@ def at_most(ratio: float, target: float) -> Row:
     return {"ratio": f"{figure(ratio)}×", "target": f"≤ {target}×", "": verdict(ratio <= target)}
 
 
-def speed_up(ours: Timing, theirs: Timing, peer: str, target: float) -> Row:
-    """Return the cells for two times and how much faster fastsom is."""
-    return {"fastsom": ours, peer: theirs} | at_least(theirs.seconds / ours.seconds, target)
+def speed_up(
+    ours: Timing, theirs: Timing, peer: str, target: float, is_as_good: bool = True
+) -> Row:
+    """Return the cells for two times and how much faster fastsom is. A worse result misses."""
+    cells = {"fastsom": ours, peer: theirs} | at_least(theirs.seconds / ours.seconds, target)
+    return cells if is_as_good else cells | {"": "**missed**: worse"}

@@ -11,11 +11,28 @@ import joblib
 from llvmlite import binding
 
 import fastsom
+from bench.blas import kernels_in_use
 from bench.harness import SECTIONS, Row
 from bench.workloads import WORKLOADS
 from fastsom.parallel import Workers
 
 PAGE = Path(__file__).parents[1] / "docs" / "benchmarks.md"
+README = PAGE.parents[1] / "README.md"
+_HEADLINES = {  # the columns of a section that the README repeats, and its titles for them
+    "kmeans": {
+        "data, map": "data, map",
+        "fastsom": "10 epochs",
+        "peer": "fastest k-means",
+        "ratio": "times as fast",
+        "ratio then": "at its error",
+    },
+    "libraries": {
+        "data, map": "data, map",
+        "fastsom": "10 epochs",
+        "library": "SOM library",
+        "ratio": "times as fast",
+    },
+}
 _INTRODUCTION = """\
 # Benchmarks
 
@@ -23,7 +40,7 @@ _INTRODUCTION = """\
 its own command, hardware and versions.
 
 ```sh
-apt-get install dataset-fashion-mnist dict-gcide
+apt-get install dataset-fashion-mnist dict-gcide wordnet-base
 pip install -e ".[dev,peers]"
 python -m bench.compare [SECTION ...]                # beside the peers; all sections by default
 asv run --config bench/asv.conf.json --python=same   # each public call: time, memory, quality
@@ -36,8 +53,10 @@ of `bench/sections/`.
 ## Method
 
 - Contestants take turns in one run, on all cores, each after the last one's threads have gone
-  quiet. A time is the best of four unless a section says otherwise. A peer that takes over two
-  seconds is warmed on a few rows and timed once.
+  quiet. After a warm-up, a time is the best of four unless a section says otherwise. No round
+  begins after twelve seconds, so all contestants of a slow race get the same, smaller number.
+- Every OpenBLAS is set to the CPU's best kernel, and each section records those that were loaded.
+- Against another SOM, a ratio counts as met only if neither of fastsom's errors is the higher.
 - The *standard fit* is the whole of `fit`, with its checks, start and `labels_`: float32, cmeans,
   10 epochs, gaussian, σ from a quarter of the side to 1.
 - *Errors* are the quantization error / the topographic error; lower is better for both. They come
@@ -66,6 +85,14 @@ def update(name: str, text: str) -> None:
     PAGE.write_text("\n\n".join([_INTRODUCTION.strip(), _table(data), *sections]) + "\n", "utf-8")
 
 
+def update_readme(name: str, rows: list[Row]) -> None:
+    """Rewrite the README's table of a section, if it has one."""
+    if titles := _HEADLINES.get(name):
+        table = _table([{title: row[key] for key, title in titles.items()} for row in rows])
+        before, _, after = README.read_text("utf-8").split(mark := f"<!-- {name} -->")
+        README.write_text(f"{before}{mark}\n{table}\n{mark}{after}", "utf-8")
+
+
 def _table(rows: list[Row]) -> str:
     columns = list(rows[0])
     lines = [columns, ["---"] * len(columns), *([row.get(c, "") for c in columns] for row in rows)]
@@ -80,5 +107,6 @@ def _setting(peers: tuple[str, ...]) -> str:
     return (
         f"{cpu}, {joblib.cpu_count()} cores, {Workers().count} threads, {platform.system()}.\n"
         f"Python {platform.python_version()}, fastsom {fastsom.__version__}, "
-        f"{', '.join(f'{library} {version(library)}' for library in libraries)}."
+        f"{', '.join(f'{library} {version(library)}' for library in libraries)}.\n"
+        f"BLAS: {kernels_in_use()}."
     )

@@ -35,6 +35,18 @@ def faiss_kmeans(X: np.ndarray, side: int) -> Fit:
     return _warmed(fit, X, side)
 
 
+def superkmeans(X: np.ndarray, side: int) -> Fit:
+    """Return SuperKMeans in float32, on all rows and without its early stop. It is not exact."""
+    from superkmeans import SuperKMeans
+
+    def fit(X: np.ndarray, side: int) -> np.ndarray:
+        rows = {"sampling_fraction": 1.0, "max_points_per_cluster": len(X)}
+        rounds = {"iters": N_EPOCHS, "early_termination": False, "hierarchical": False}
+        return SuperKMeans(side**2, X.shape[1], **rows, **rounds).train(X)
+
+    return _warmed(fit, X, side)
+
+
 def faiss_search(X: np.ndarray, codebook: np.ndarray, k: int) -> tuple[np.ndarray, np.ndarray]:
     """Search a codebook exhaustively with faiss."""
     import faiss

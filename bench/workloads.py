@@ -1,7 +1,8 @@
 """The data that the benchmarks run on.
 
-The real sets need ``apt-get install dataset-fashion-mnist dict-gcide`` and Pillow. Each is built
-once and kept in `CACHE`. With ``FASTSOM_BENCH_TOY=1``, small made data stands in for each.
+The real sets need ``apt-get install dataset-fashion-mnist dict-gcide wordnet-base`` and the extra
+``peers``. Each is built once and kept in `CACHE`. With ``FASTSOM_BENCH_TOY=1``, small made data
+stands in for each.
 """
 
 import gzip
@@ -28,6 +29,8 @@ TOY_VARIABLE = "FASTSOM_BENCH_TOY"
 CACHE = Path(os.environ.get("XDG_CACHE_HOME", Path.home() / ".cache"), "fastsom-bench")
 _IMAGES = Path("/usr/share/datasets/fashion-mnist/train-images-idx3-ubyte.gz")
 _DICTIONARY = Path("/usr/share/dictd/gcide.dict.dz")
+_NOUNS = Path("/usr/share/wordnet/data.noun")
+_SENTENCE_MODEL = "Xenova/all-MiniLM-L6-v2"
 _TERMS = {"stop_words": "english", "token_pattern": r"\b[a-z]{3,}\b"}
 _TOY_ROWS = 600
 
@@ -127,6 +130,46 @@ def words50() -> np.ndarray:
     return normalize(vectors * np.sqrt(strengths))
 
 
+def minilm384() -> np.ndarray:
+    """67,000 × 384: all-MiniLM-L6-v2's unit vectors of WordNet's definitions of nouns."""
+    import huggingface_hub
+    import onnxruntime
+    import tokenizers
+
+    if not _NOUNS.exists():
+        raise FileNotFoundError(f"{_NOUNS} is missing. Run `apt-get install wordnet-base`.")
+    definitions = re.findall(r'^\d.*?\| (.*?)(?:; ".*)?\s*$', _NOUNS.read_text("latin-1"), re.M)
+    fetch = partial(huggingface_hub.hf_hub_download, _SENTENCE_MODEL)
+    network = onnxruntime.InferenceSession(fetch("onnx/model.onnx"))
+    splitter = tokenizers.Tokenizer.from_file(fetch("tokenizer.json"))
+    splitter.no_padding()
+    chosen = np.random.default_rng(0).permutation(len(definitions))[:67_000]
+    tokens = [splitter.encode(definitions[at]).ids[:64] for at in chosen]
+    lengths, out = np.array(list(map(len, tokens))), np.empty((len(tokens), 384), np.float32)
+    for length in np.unique(lengths):  # texts of one length need no padding
+        alike = np.flatnonzero(lengths == length)
+        for rows in np.split(alike, range(128, len(alike), 128)):
+            ids = np.array([tokens[row] for row in rows])
+            extras = {"attention_mask": np.ones_like(ids), "token_type_ids": np.zeros_like(ids)}
+            out[rows] = network.run(None, {"input_ids": ids} | extras)[0].mean(axis=1)
+    return normalize(out)
+
+
+def _joined_sentences(count: int) -> np.ndarray:
+    X, rng = load("minilm384"), np.random.default_rng(0)
+    return normalize(np.hstack([rng.permutation(X)[:40_000] for _ in range(count)]))
+
+
+def minilm768() -> np.ndarray:
+    """40,000 × 768: two random rows of minilm384 side by side, and so twice the dimensions."""
+    return _joined_sentences(2)
+
+
+def minilm1536() -> np.ndarray:
+    """40,000 × 1,536: four of them."""
+    return _joined_sentences(4)
+
+
 def termdoc() -> sparse.csr_matrix:
     """9,774 × 30,091, sparse: unit rows of word counts in GCIDE's longest entries."""
     counts = CountVectorizer(max_features=9_774, **_TERMS).fit_transform(_entries()[:30_091])
@@ -179,6 +222,9 @@ WORKLOADS = {
     "fashion50": Workload(fashion50, partial(_toy_dense, 50)),
     "fashion784": Workload(fashion784, partial(_toy_dense, 784, decay=0.99)),
     "words50": Workload(words50, partial(_toy_dense, 50, decay=1)),
+    "minilm384": Workload(minilm384, partial(_toy_dense, 384, decay=0.995)),
+    "minilm768": Workload(minilm768, partial(_toy_dense, 768, decay=0.995)),
+    "minilm1536": Workload(minilm1536, partial(_toy_dense, 1536, decay=0.995)),
     "termdoc": Workload(termdoc, partial(random_sparse, _TOY_ROWS, 1500, 40)),
     "shortdocs": Workload(shortdocs, partial(random_sparse, _TOY_ROWS, 1000, 12)),
     "patches48": Workload(patches48, partial(_toy_dense, 48)),

@@ -16,7 +16,7 @@ import joblib
 from threadpoolctl import ThreadpoolController
 
 # Costs are rough nanoseconds of one core.
-_SHORTEST_TASK = 1.5e5  # below this, waking a thread costs more than it saves
+_SHORTEST_TASK = 2e5  # below this, waking a thread costs more than it saves
 _LONGEST_TASK = 1e8  # Ctrl-C is seen only between tasks
 _TASKS_PER_THREAD = 6  # evens out tasks that run longer than estimated
 _MAX_THREADS = 1024

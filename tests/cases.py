@@ -305,7 +305,9 @@ def assert_close(actual, expected, tolerance=1e-9):
 
 def run_alone(check, folder=ROOT, **variables):
     """Call `check` in a new process with these environment variables."""
-    code = f"from {check.__module__} import {check.__name__} as check; check()"
+    code = (
+        f"import tests.conftest; from {check.__module__} import {check.__name__} as check; check()"
+    )
     environment = os.environ | variables | {"PYTHONPATH": str(ROOT)}
     options = {"env": environment, "cwd": folder, "capture_output": True, "text": True}
     result = subprocess.run([sys.executable, "-W", "error::RuntimeWarning", "-c", code], **options)

@@ -7,6 +7,12 @@ from hypothesis import HealthCheck, settings
 # The matrices here are small, and idle BLAS threads spin on a busy machine.
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 
+from fastsom.search import sketch, tiled
+
+# Small tests are meant for the tuned paths, which would else wait for more work.
+DEFAULT_GATES = tiled.PATIENCE, tiled.TREE_WORK, sketch.SETUP_SHARE
+tiled.PATIENCE, tiled.TREE_WORK, sketch.SETUP_SHARE = 0, 0, 100
+
 settings.register_profile(
     "quick",
     max_examples=40,

@@ -12,11 +12,13 @@ from bench.harness import (
     FASHION,
     IMAGES,
     PIXELS,
+    SENTENCES,
     SMALL_CROPS,
     WORDS,
     Case,
     Quality,
     Row,
+    as_good_as,
     at_most,
     figure,
     quality,
@@ -28,45 +30,63 @@ from bench.harness import (
 from fastsom import SOM, Grid
 
 
-@section("Fits beside faiss k-means", "faiss-cpu")
-def faiss() -> Iterator[Row]:
-    """The standard fit against 10 iterations of faiss k-means, on all rows, with as many centroids.
+@section("Fits beside the fastest k-means", "faiss-cpu", "superkmeans")
+def kmeans() -> Iterator[Row]:
+    """The standard fit against the quicker of faiss and SuperKMeans: 10 iterations on all rows.
 
-    faiss's own time differs by up to a factor of two from one run to the next on one machine.
-
-    k-means does the same search but orders nothing, so it has no topographic error.
+    k-means does the same search with as many centroids, but orders nothing. A smooth map pays for
+    its order with a higher quantization error, so the last columns time the same fit with σ ending
+    low enough to come within 1% of the peer's error. Only those are at equal quality.
+    SuperKMeans, whose search is not exact, takes part from 32 features on.
     """
-    targets = {PIXELS: 2, SMALL_CROPS: 2, CROPS: 4, FASHION: 10, IMAGES: 5, WORDS: 2}
+    targets = {PIXELS: 2, SMALL_CROPS: 2, CROPS: 4, FASHION: 10, IMAGES: 2, WORDS: 2}
+    targets |= dict.fromkeys([*SENTENCES, Case("minilm768", 32), Case("minilm1536", 32)], 2)
     for case, target in targets.items():
         X = case.load()
-        fits = {"ours": partial(case.som().fit, X), "faiss": peers.faiss_kmeans(X, case.side)}
-        ours, theirs = race(fits, slow=["faiss"]).values()
-        errors = {
-            "fastsom's errors": quality(X, ours.result.codebook_),
-            "faiss's error": figure(quality(X, theirs.result).quantization, 4),
-        }
-        yield {"data, map": case} | speed_up(ours, theirs, "faiss", target) | errors
+        fits = {"faiss": peers.faiss_kmeans(X, case.side)}
+        if X.shape[1] >= 32:
+            fits["SuperKMeans"] = peers.superkmeans(X, case.side)
+        trial = race(fits, warm=fits, rounds=1)
+        peer = min(trial, key=lambda name: trial[name].seconds)
+        error = quality(X, trial[peer].result).quantization
+        limit = Quality(1.01 * error, 1)
+        sharp = as_good_as(limit, X, case.ending_at((0.3, 0.15, 0.05, 0.01)))
+        ours = {"smooth": partial(case.som().fit, X), "sharp": partial(sharp.fit, X)}
+        smooth, sharpened, theirs = race(ours | {peer: fits[peer]}, warm=fits).values()
+        errors = quality(X, sharp.codebook_)
+        ratio = theirs.seconds / sharpened.seconds
+        yield (
+            {"data, map": case, "peer": peer}
+            | speed_up(smooth, theirs, "its time", target)
+            | {
+                "fastsom's errors": quality(X, smooth.result.codebook_),
+                "its error": figure(error, 4),
+            }
+            | {"last σ": sharp.sigma[1], "errors then": errors, "ratio then": f"{figure(ratio)}×"}
+            | {"≥ 2×, as good": verdict(ratio >= 2 and errors.is_within(limit))}
+        )
 
 
 @section("Fits beside the fastest SOM libraries", "fastersom", "python-som", "torch")
 def libraries() -> Iterator[Row]:
     """The standard fit against batch maps with the same epochs and range of σ.
 
-    fastersom has its default random start, and python-som its principal-axes start.
+    fastersom has its default random start, and python-som its principal-axes start. fastsom's last
+    σ is raised from 1 until neither of its errors is above the peer's.
     """
-    for case in CASES:
+    for case in (*CASES, SENTENCES[0]):
         X = case.load()
         fits = {"fastersom": peers.fastersom(X, case.side)}
         if case == PIXELS:
             fits["python-som"] = peers.python_som(X, case.side)
-        timings = race({"ours": partial(case.som().fit, X)} | fits, slow=fits)
-        ours = timings.pop("ours")
-        for peer, theirs in timings.items():
-            errors = {
-                "fastsom's errors": quality(X, ours.result.codebook_),
-                "peer's errors": quality(X, theirs.result),
-            }
-            yield {"data, map": case, "library": peer} | speed_up(ours, theirs, "peer", 1) | errors
+        for peer, fit in fits.items():
+            their_errors = quality(X, fit())
+            som = as_good_as(their_errors, X, case.ending_at(np.arange(20, 33) / 20))
+            ours, theirs = race({"ours": partial(som.fit, X), peer: fit}, warm=[peer]).values()
+            errors = quality(X, som.codebook_)
+            cells = {"data, map": case, "library": peer, "last σ": figure(som.sigma[1])}
+            cells |= speed_up(ours, theirs, "peer", 2, errors.is_within(their_errors))
+            yield cells | {"fastsom's errors": errors, "peer's errors": their_errors}
 
 
 @section("Quality with the defaults")

@@ -6,7 +6,18 @@ from functools import partial
 import numpy as np
 
 from bench import peers
-from bench.harness import CROPS, IMAGES, Case, Row, at_most, quality, race, section, speed_up
+from bench.harness import (
+    CROPS,
+    IMAGES,
+    Case,
+    Row,
+    as_good_as,
+    at_most,
+    quality,
+    race,
+    section,
+    speed_up,
+)
 from bench.workloads import random_sparse, scaled
 
 
@@ -15,20 +26,22 @@ def sparse() -> Iterator[Row]:
     """The standard fit with the cosine metric against `BSom`; best of three.
 
     `BSom` has the same epochs and range of radius, and is Euclidean on the same unit rows. All
-    errors use the cosine distance. `leave_one_out="auto"` is the default.
+    errors use the cosine distance. Its map is barely ordered, and so has a low quantization error.
+    The second row of each pair lowers fastsom's last σ until neither error is above `BSom`'s.
     """
     for case in (Case("termdoc", 30), Case("shortdocs", 30)):
         X = case.load()
-        options = (False, "auto")
-        soms = {option: case.som(metric="cosine", leave_one_out=option) for option in options}
-        fits = {option: partial(som.fit, X) for option, som in soms.items()}
-        timings = race(fits | {"BSom": peers.sparse_som(X, case.side)}, slow=["BSom"], rounds=3)
-        their_errors = quality(X, timings["BSom"].result, "cosine")
-        for option, som in soms.items():
-            cells = {"data, map": case, "`leave_one_out`": option}
-            cells |= speed_up(timings[option], timings["BSom"], "BSom", 4)
-            our_errors = quality(X, som.codebook_, "cosine")
-            yield cells | {"fastsom's errors": our_errors, "BSom's errors": their_errors}
+        fit = peers.sparse_som(X, case.side)
+        their_errors = quality(X, fit(), "cosine")
+        sharper = case.ending_at((0.5, 0.4, 0.3, 0.2), metric="cosine")
+        soms = case.som(metric="cosine"), as_good_as(their_errors, X, sharper, "cosine")
+        fits = {at: partial(som.fit, X) for at, som in enumerate(soms)}
+        *timings, theirs = race(fits | {"BSom": fit}, warm=["BSom"], rounds=3).values()
+        for som, ours in zip(soms, timings, strict=True):
+            errors = quality(X, som.codebook_, "cosine")
+            cells = {"data, map": case, "last σ": som.sigma[1]}
+            cells |= speed_up(ours, theirs, "BSom", 4, errors.is_within(their_errors))
+            yield cells | {"fastsom's errors": errors, "BSom's errors": their_errors}
 
 
 @section("The cost of a sparse stochastic step")

@@ -15,6 +15,7 @@ from bench.harness import (
     FASHION,
     IMAGES,
     PIXELS,
+    SENTENCES,
     SMALL_CROPS,
     Case,
     Row,
@@ -26,6 +27,7 @@ from bench.harness import (
 from bench.workloads import scaled
 from fastsom import SOM
 
+_WIDER = Case("minilm768", 32), Case("minilm1536", 32)
 _NODES_NEEDED = {"predict": 1, "transform": 1, "quantization_error": 1, "topographic_error": 2}
 
 
@@ -36,12 +38,12 @@ def lookups() -> Iterator[Row]:
     faiss's `IndexFlatL2` searches the same codebook: for two nodes against the topographic error,
     and otherwise for one.
     """
-    for case in CASES:
+    for case in (*CASES, *SENTENCES, *_WIDER):
         seen, X = train_test_split(case.load(), test_size=0.5, random_state=0)
         som = case.som().fit(seen)
         searches = {k: partial(peers.faiss_search, X, som.codebook_, k) for k in (1, 2)}
         timings = race({name: partial(getattr(som, name), X) for name in _NODES_NEEDED} | searches)
-        target = 1 if case in (PIXELS, SMALL_CROPS) else 2
+        target = 1 if case in (PIXELS, SMALL_CROPS) else 2 if case in CASES else 3
         for name, k in _NODES_NEEDED.items():
             cells = {"data, map": case, "call": f"`{name}`"}
             yield cells | speed_up(timings[name], timings[k], "faiss", target)

@@ -23,7 +23,7 @@ def trustworthiness() -> Iterator[Row]:
         Y = SOM((20, 20), metric=metric, n_epochs=3).fit_transform(X)
         options = {"n_neighbors": 10, "metric": metric}
         calls = {m: partial(m.trustworthiness, X, Y, **options) for m in (metrics, manifold)}
-        ours, theirs = race(calls, slow=[manifold], rounds=3).values()
+        ours, theirs = race(calls, warm=[manifold], rounds=3).values()
         values = {"values": f"{ours.result:.5f} / {theirs.result:.5f}"}
         yield {"data": f"{workload}, {metric}"} | speed_up(ours, theirs, "scikit-learn", 5) | values
 

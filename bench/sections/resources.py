@@ -22,13 +22,17 @@ from bench.harness import (
     race,
     section,
 )
+from bench.workloads import is_toy
 
 _HUGE = Case("pixels3", 500)
 _IMPORTS = "import numba, sklearn.cluster"
 _FIRST_FIT = """
 import numpy, fastsom
-fastsom.SOM().fit(numpy.random.default_rng(0).normal(size=(2000, 20)))
+rng = numpy.random.default_rng(0)
+X = numpy.where(rng.random((2000, 20)) < {}, numpy.nan, rng.normal(size=(2000, 20)))
+fastsom.SOM().fit(X).transform(X)
 """
+_COMPILING_FIT = "import numpy, fastsom; fastsom.SOM().fit(numpy.random.rand(50_000, 20))"
 
 
 @section("Two threads")
@@ -49,19 +53,23 @@ def _run_python(code: str, caches: str, is_cache_empty: bool = False) -> None:
 
 @section("Start-up")
 def startup() -> Iterator[Row]:
-    """A new process that makes a default fit of 2,000 × 20 random rows; best of three.
+    """A new process that makes a default `fit` and `transform` of 2,000 × 20 rows; best of three.
 
     It is set against a process that only imports numba and `sklearn.cluster`.
     """
     with tempfile.TemporaryDirectory() as caches:
+        run = partial(_run_python, caches=caches)
         processes = {
-            "imports": partial(_run_python, _IMPORTS, caches),
-            "empty": partial(_run_python, _FIRST_FIT, caches, is_cache_empty=True),
-            "warm": partial(_run_python, _FIRST_FIT, caches),
+            "imports": partial(run, _IMPORTS),
+            "empty": partial(run, _FIRST_FIT.format(0), is_cache_empty=True),
+            "empty, 10% gaps": partial(run, _FIRST_FIT.format(0.1), is_cache_empty=True),
+            "warm": partial(run, _FIRST_FIT.format(0)),
         }
-        processes["warm"]()
-        timings = race(processes, rounds=3)
-    for cache, target in {"empty": 6, "warm": 1.6}.items():
+        if not is_toy():
+            run(_COMPILING_FIT)
+            processes["warm"]()
+        timings = race(processes, warm=processes, rounds=3, patience=60)
+    for cache, target in {"empty": 3, "empty, 10% gaps": 3, "warm": 1.6}.items():
         cells = {"JIT cache": cache, "first fit": timings[cache], "imports": timings["imports"]}
         yield cells | at_most(timings[cache].seconds / timings["imports"].seconds, target)
 

@@ -23,14 +23,19 @@ def even_samples(source: Source, sizes: Sequence[int]) -> list[MemorySource]:
 
     if source.n_active > max(sizes):
         rows = source.sample(np.concatenate(list(map(_even_shares, sizes))))
-        return [held(rows[stop - size : stop]) for size, stop in zip(sizes, np.cumsum(sizes), strict=True)]
+        return [
+            held(rows[stop - size : stop])
+            for size, stop in zip(sizes, np.cumsum(sizes), strict=True)
+        ]
     parts, part_weights = zip(*source.reduce(_with_weights, operator.add), strict=True)
     values, weights = stack(parts), np.concatenate(part_weights)
 
     def draw(size: int) -> MemorySource:
         if source.n_samples <= size:
             return held(values, weights)
-        rows, counts = np.unique(places_at(_even_shares(size), weights.cumsum()), return_counts=True)
+        rows, counts = np.unique(
+            places_at(_even_shares(size), weights.cumsum()), return_counts=True
+        )
         return held(values[rows], counts * 1.0)
 
     return list(map(draw, sizes))

@@ -5,19 +5,24 @@ Offsets are whole numbers of rows and of *half* columns, so that hexagons need n
 
 import math
 from functools import cached_property, partial
+from typing import Any
 
 import numpy as np
 from scipy import sparse
 from scipy.spatial import KDTree
 
+from fastsom.grid.fourier import spread_by_fft
 from fastsom.grid.neighborhood import Neighborhood, Separation
+from fastsom.grid.separable import spread_by_products
 from fastsom.grid.stencil import apply_chains, column_steps
 from fastsom.grid.topology import Links, Reach, Spreader, Stepping, Topology, adjacency_of
-from fastsom.kernels.lattice import Stencil, link_cells
+from fastsom.kernels.lattice import Stencil
 from fastsom.kernels.neighborhood import Window
 from fastsom.parallel import Workers
 
 WRAPS = {None: (False, False), "rows": (True, False), "cols": (False, True), "both": (True, True)}
+# Matrix products do far more arithmetic than a narrow stencil, and are still quicker up to here.
+_SIDE_FOR_PRODUCTS, _MOST_SIDE_FOR_PRODUCTS = 64, 1024  # the first is for each unit of sigma
 
 
 class Lattice(Topology):
@@ -31,7 +36,7 @@ class Lattice(Topology):
         self.n_nodes = math.prod(shape) if layout is None else int(layout.max()) + 1
         self.row_height = math.sqrt(0.75) if self.is_hex else 1.0
         self.periods = (float(shape[1] * self.wraps[1]), shape[0] * self.wraps[0] * self.row_height)
-        self._last_chains: tuple[tuple, list[list[Stencil]]] = (), []
+        self._last_spreader: tuple[tuple, Any] = (), None
 
     @property
     def identity(self) -> tuple:
@@ -85,19 +90,46 @@ class Lattice(Topology):
     def _spreader_by_offsets(
         self, neighborhood: Neighborhood, sigma: float, with_self: bool
     ) -> Spreader:
-        wanted, (known, chains) = (neighborhood, sigma, with_self), self._last_chains
-        if wanted != known:  # a stream asks for the same ones chunk after chunk
-            chains = self._stencil_chains(*wanted)
-            self._last_chains = wanted, chains
+        wanted, (known, over_cells) = (neighborhood, sigma, with_self), self._last_spreader
+        if wanted != known:  # a stream asks for the same one chunk after chunk
+            over_cells = self._cell_spreader(*wanted)
+            self._last_spreader = wanted, over_cells
 
         def spread(values: np.ndarray, workers: Workers) -> np.ndarray:
             if self.layout is not None:
                 values = np.where(self.layout.reshape(-1, 1) >= 0, values[self.layout.ravel()], 0)
-            out = apply_chains(chains, values.reshape(*self.shape, -1), self.wraps, workers)
-            out = out.reshape(values.shape)
+            out = over_cells(values.reshape(*self.shape, -1), workers).reshape(values.shape)
             return out if self.layout is None else out[self.node_cells]
 
         return spread
+
+    def _cell_spreader(self, neighborhood: Neighborhood, sigma: float, with_self: bool) -> Spreader:
+        """Return the quickest way to spread an array of (rows, cols, width)."""
+        if not neighborhood.is_separable:
+            rows, halves = self._pair_up(*self._steps_within(neighborhood, sigma))
+            counts = (rows != 0) | (halves != 0) | with_self
+            stencil = self._stencil(neighborhood, sigma, rows[counts], halves[counts])
+            return partial(_by_fft_or_stencil, stencil, self.is_hex, self.wraps)
+        if self.side > min(_SIDE_FOR_PRODUCTS * max(sigma, 1), _MOST_SIDE_FOR_PRODUCTS):
+            return partial(
+                apply_chains, self._stencil_chains(neighborhood, sigma, with_self), self.wraps
+            )
+        halves, (along, across) = np.arange(2 * self.side), self._steps_between_cells
+        rows = halves[: self.side]
+        both = map(
+            np.append, self._separation(0 * halves, halves), self._separation(rows, 0 * rows)
+        )
+        weights = neighborhood.weights(sigma, Separation(*both))
+        return partial(spread_by_products, weights[along], weights[len(halves) + across], with_self)
+
+    @cached_property
+    def _steps_between_cells(self) -> tuple[np.ndarray, np.ndarray]:
+        """The half columns between any two columns, also of shifted rows, and the rows likewise."""
+        rows, halves = np.arange(self.shape[0]), 2 * np.arange(self.shape[1])
+        along = abs(np.arange(1 + self.is_hex)[:, None, None] + halves[:, None] - halves)
+        across = abs(rows[:, None] - rows)
+        along = np.minimum(along, 2 * len(halves) - along) if self.wraps[1] else along
+        return along, np.minimum(across, len(rows) - across) if self.wraps[0] else across
 
     def reach(self, neighborhood: Neighborhood, sigma: float) -> Reach:
         """See `Topology.reach`. Offsets are read from a copy of the cells with a margin."""
@@ -138,7 +170,6 @@ class Lattice(Topology):
 
     def interpolation(self, points: np.ndarray) -> sparse.csr_array:
         """Return bilinear weights on a rectangle, and barycentric ones between hexagons."""
-        n_rows, n_cols = self.shape
         points = self.fold(points.copy())
         inside = np.clip(points, self.positions.min(axis=0), self.positions.max(axis=0))
         x, y = np.where(self.periods, points, inside).T[:, :, None]
@@ -150,8 +181,7 @@ class Lattice(Topology):
             1 - np.maximum(down, across + down / 2) if self.is_hex else (1 - across) * (1 - down)
         )
 
-        row, col = row % n_rows if self.wraps[0] else row, col % n_cols if self.wraps[1] else col
-        nodes = np.pad(self.cells, 1, constant_values=-1)[row + 1, col + 1]
+        nodes = self._nodes_at(row, col)
         weights = np.where((nodes >= 0) & (weights > 1e-12), weights, 0)
         if (in_hole := ~weights.any(axis=1)).any():
             tree = KDTree(self.positions, boxsize=self.periods)
@@ -188,8 +218,19 @@ class Lattice(Topology):
         firsts = np.unique(targets, axis=0, return_index=True)[1]
         columns = firsts[firsts > 0] - 1
         forward, inverse = self._blank_tables(len(rows))
-        link_cells(self.cells, self.wraps, rows, column_steps(halves), columns, forward, inverse)
+        row, col = np.divmod(self.node_cells, self.shape[1])
+        for column, steps in zip(columns, column_steps(halves[columns]).T, strict=True):
+            neighbors = self._nodes_at(row + rows[column], col + steps[row % 2])
+            forward[:, column], linked = neighbors, np.flatnonzero(neighbors >= 0)
+            inverse[neighbors[linked], column] = linked
         return forward, inverse
+
+    def _nodes_at(self, row: np.ndarray, col: np.ndarray) -> np.ndarray:
+        """Return the nodes in these cells, which may lie across a seam, or -1."""
+        n_rows, n_cols = self.shape
+        row, col = row % n_rows if self.wraps[0] else row, col % n_cols if self.wraps[1] else col
+        is_inside = (row >= 0) & (row < n_rows) & (col >= 0) & (col < n_cols)
+        return np.where(is_inside, self.cells.take(row * n_cols + col, mode="clip"), -1)
 
     def _steps_within(
         self, neighborhood: Neighborhood, sigma: float
@@ -209,7 +250,7 @@ class Lattice(Topology):
     def _stencil_chains(
         self, neighborhood: Neighborhood, sigma: float, with_self: bool
     ) -> list[list[Stencil]]:
-        """Express the neighbourhood as a sum of chains of stencils."""
+        """Express a separable neighbourhood as a sum of chains of stencils."""
         rows, halves = self._steps_within(neighborhood, sigma)
         stencil = partial(self._stencil, neighborhood, sigma)
 
@@ -219,11 +260,6 @@ class Lattice(Topology):
             # Odd half columns belong to odd row steps, so their parity is that of the other row.
             return [along._replace(column_steps=along.column_steps[::-1].copy()), across]
 
-        if not neighborhood.is_separable:
-            rows, halves = self._pair_up(rows, halves)
-            counts = (rows != 0) | (halves != 0) | with_self
-            return [[stencil(rows[counts], halves[counts])]]
-
         # Odd row steps between hexagons go with odd half columns, and even ones with even ones.
         is_shifted, whole = (rows % 2 == 1) & self.is_hex, halves[halves % 2 == 0]
         chains = [product(rows[~is_shifted & ((rows != 0) | with_self)], whole)]
@@ -232,6 +268,13 @@ class Lattice(Topology):
         if not with_self:
             chains.append([stencil(0 * whole[whole != 0], whole[whole != 0])])
         return chains
+
+
+def _by_fft_or_stencil(
+    stencil: Stencil, is_hex: bool, wraps: tuple[bool, bool], values: np.ndarray, workers: Workers
+) -> np.ndarray:
+    out = spread_by_fft(stencil, is_hex, wraps, values, workers)
+    return apply_chains([[stencil]], wraps, values, workers) if out is None else out
 
 
 def _steps(size: int, wraps: bool, reach: int) -> np.ndarray:

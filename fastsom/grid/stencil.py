@@ -18,7 +18,7 @@ def column_steps(halves: np.ndarray) -> np.ndarray:
 
 
 def apply_chains(
-    chains: list[list[Stencil]], values: np.ndarray, wraps: tuple[bool, bool], workers: Workers
+    chains: list[list[Stencil]], wraps: tuple[bool, bool], values: np.ndarray, workers: Workers
 ) -> np.ndarray:
     """Pass `values`, (rows, cols, width), through each chain of stencils and add the results.
 

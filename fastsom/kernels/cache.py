@@ -50,15 +50,18 @@ class KernelCache(FunctionCache):
     def load_overload(self, signature: Any, context: Any) -> Any:
         """Return the compiled kernel, or None if the cache has no sound one."""
         context.refresh()
-        path = self._path(signature, context.codegen())
+        code = self.read(signature, context.codegen())
+        return None if code is None else self._impl.rebuild(context, pickle.loads(code))
+
+    def read(self, signature: Any, codegen: Any) -> bytes | None:
+        """Return the pickled kernel, or None if the cache has no sound one."""
+        path = self._path(signature, codegen)
         try:
             content = path.read_bytes()
         except OSError:
             return None
         seal, code = content[:_SEAL_SIZE], content[_SEAL_SIZE:]
-        if seal != self._seal(path, code):
-            return None
-        return self._impl.rebuild(context, pickle.loads(code))
+        return code if seal == self._seal(path, code) else None
 
     def save_overload(self, signature: Any, compiled: Any) -> None:
         """Keep the compiled kernel, if the disk allows it."""

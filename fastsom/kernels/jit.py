@@ -5,7 +5,7 @@ from contextlib import suppress
 from typing import Any, TypeVar
 
 import numpy as np
-from numba import config, njit
+from numba import config, njit, typeof
 
 from fastsom.kernels.cache import KernelCache
 
@@ -27,6 +27,19 @@ def kernel(function: Function) -> Function:
         with suppress(RuntimeError):  # no folder is writable
             compiled._cache = KernelCache(function)
     return compiled
+
+
+def is_compiled(kernel: Any, *arguments: Any) -> bool:
+    """Return whether a call with arguments of these types would compile nothing."""
+    if config.DISABLE_JIT:
+        return True
+    signature, cache = tuple(map(typeof, arguments)), kernel._cache
+    if signature in kernel.overloads:
+        return True
+    return (
+        isinstance(cache, KernelCache)
+        and cache.read(signature, kernel.targetctx.codegen()) is not None
+    )
 
 
 def inner(function: Function) -> Function:

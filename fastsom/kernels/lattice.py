@@ -21,30 +21,6 @@ class Stencil(NamedTuple):
     weights: np.ndarray
 
 
-@kernel
-def link_cells(
-    cells: np.ndarray,
-    wraps: tuple[bool, bool],
-    row_steps: np.ndarray,
-    column_steps: np.ndarray,
-    columns: np.ndarray,
-    forward: np.ndarray,
-    inverse: np.ndarray,
-) -> None:
-    """Fill in the given `columns` of the neighbour table and its inverse, which start as -1."""
-    n_rows, n_cols = cells.shape
-    for row in range(n_rows):
-        for col in range(n_cols):
-            for offset in columns:
-                to_row, to_col = row + row_steps[offset], col + column_steps[row & 1, offset]
-                to_row = to_row % n_rows if wraps[0] else to_row
-                to_col = to_col % n_cols if wraps[1] else to_col
-                if 0 <= to_row < n_rows and 0 <= to_col < n_cols:
-                    node, neighbor = cells[row, col], cells[to_row, to_col]
-                    if node >= 0 and neighbor >= 0:
-                        forward[node, offset], inverse[neighbor, offset] = neighbor, node
-
-
 @inner
 def _add_scaled(
     out: np.ndarray, source: np.ndarray, first: int, last: int, step: int, weight: float

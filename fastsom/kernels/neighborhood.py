@@ -18,6 +18,14 @@ class Window(NamedTuple):
 
 
 @inner
+def window_start(window: Window, cell: int) -> int:
+    """Return where a lattice's table has the weight of cell 0 when `cell` wins."""
+    n_rows, n_cols, odd_rows_start = window
+    row, col = cell // n_cols, cell % n_cols
+    return (row & 1) * odd_rows_start + (n_rows - 1 - row) * (2 * n_cols - 1) + n_cols - 1 - col
+
+
+@inner
 def weigh(
     table: np.ndarray, window: Window, walker: Walker | None, cell: int, out: np.ndarray
 ) -> None:
@@ -25,11 +33,10 @@ def weigh(
 
     The table is by offset on a lattice, and by hops on a graph, which has a `walker`.
     """
-    n_rows, n_cols, odd_rows_start = window
+    n_rows, n_cols, _ = window
     zero = splat(out.dtype.type(0))
     if walker is None:
-        row, col, stride = cell // n_cols, cell % n_cols, 2 * n_cols - 1
-        at = (row & 1) * odd_rows_start + (n_rows - 1 - row) * stride + n_cols - 1 - col
+        at, stride = window_start(window, cell), 2 * n_cols - 1
         for to_row in range(n_rows):
             for to_col in range(0, n_cols, LANES):  # the next row overwrites what runs over
                 store(out, to_row * n_cols + to_col, load(table, at + to_row * stride + to_col))

@@ -17,9 +17,7 @@ from fastsom.kernels.distance import (
     length_of,
     tanimoto,
 )
-from fastsom.kernels.graph import Walker
 from fastsom.kernels.jit import ZERO, inner, inner_any_order, kernel
-from fastsom.kernels.neighborhood import Window, weigh
 from fastsom.kernels.ranking import Ranking, ranker
 from fastsom.kernels.sparse import Csr, scatter, span_of
 from fastsom.kernels.vector import (
@@ -36,8 +34,7 @@ from fastsom.kernels.vector import (
 )
 
 _ROUNDOFF = 2.0**-53
-_SAFE_LENGTHS = (1e-30, 1e37)  # squared; beyond, float32 products underflow or overflow
-_LEAST_REMAINDER = 1e-4  # of a node without a row; with less, only rounding errors are left
+SAFE_LENGTHS = (1e-30, 1e37)  # squared; beyond, float32 products underflow or overflow
 
 
 class Nodes(NamedTuple):
@@ -50,20 +47,18 @@ class Nodes(NamedTuple):
     dense_row: np.ndarray  # zeros, into which a sparse row is scattered to be measured exactly
 
 
-class PastEpochs(NamedTuple):
-    """How much of each row earlier epochs have put into each node."""
-
-    weights: np.ndarray  # of the part of each row that is left out
-    winners: np.ndarray  # (n_epochs, n_rows)
-    tables: np.ndarray  # each epoch's table for `weigh`
-    gains: np.ndarray  # (n_epochs, n_nodes): the share that a row still has if its h was 1
-    node_cells: np.ndarray
-    window: Window
+@inner
+def row_length(csr: Csr, row: int, metric: int) -> float:
+    """Return a row's kernel distance from zero."""
+    return length_of(csr.data[span_of(csr, row)], metric == MANHATTAN)
 
 
 @inner
-def _length(csr: Csr, row: int, metric: int) -> float:
-    return length_of(csr.data[span_of(csr, row)], metric == MANHATTAN)
+def row_slack(csr: Csr, row: int, nodes: Nodes) -> float:
+    """Return the slack of a row's products: for their rounding, and that of the float64 lengths."""
+    n_terms, codebook = csr.indptr[row + 1] - csr.indptr[row], nodes.codebook
+    eps = 2.0**-23 if codebook.itemsize == 4 else 2.0**-52
+    return (n_terms / 2 + 8) * eps + codebook.shape[1] * 2.0**-50
 
 
 @inner_any_order
@@ -106,7 +101,9 @@ _rank = ranker(_refine)
 
 
 @inner
-def _measure(csr: Csr, row: int, length: float, nodes: Nodes, node: int) -> tuple[float, float]:
+def measure_by_product(
+    csr: Csr, row: int, length: float, nodes: Nodes, node: int
+) -> tuple[float, float]:
     """Return a distance from float64 products, and how far it may be from the exact one."""
     codebook, lengths, metric = nodes.codebook, nodes.lengths, nodes.metric
     size = length + lengths[node]
@@ -120,7 +117,7 @@ def _measure(csr: Csr, row: int, length: float, nodes: Nodes, node: int) -> tupl
 
 
 @inner
-def _bound_below(scores: np.ndarray, length: float, nodes: Nodes, slack: float) -> int:
+def bound_below(scores: np.ndarray, length: float, nodes: Nodes, slack: float) -> int:
     """Turn dot products into lower bounds on distances, and return the node with the least."""
     is_tanimoto, rounded_lengths = nodes.metric == TANIMOTO, nodes.rounded_lengths
     number = scores.dtype.type
@@ -131,27 +128,27 @@ def _bound_below(scores: np.ndarray, length: float, nodes: Nodes, slack: float) 
         bound = maximum(size * share - product - product, zero)
         if is_tanimoto:
             bound = share * (bound + bound) / (bound + size)
-        bound = where_less(splat(number(_SAFE_LENGTHS[0])), size, bound, zero)
-        bound = where_less(size, splat(number(_SAFE_LENGTHS[1])), bound, zero)
+        bound = where_less(splat(number(SAFE_LENGTHS[0])), size, bound, zero)
+        bound = where_less(size, splat(number(SAFE_LENGTHS[1])), bound, zero)
         bound = where_less(size, far, bound, far)  # the padding
         lowest = minimum(lowest, bound)
         store(scores, at, bound)
-    return _next_within(scores, 0, least(lowest))
+    return next_within(scores, 0, least(lowest))
 
 
 @inner
-def _estimate(
+def estimate(
     score: float, length: float, nodes: Nodes, node: int, slack: float
 ) -> tuple[float, float]:
     """Return the distance behind a lower bound and its error; infinite unless it is small."""
     size = length + nodes.lengths[node]
     error = slack * size
-    is_safe = _SAFE_LENGTHS[0] < size < _SAFE_LENGTHS[1] and nodes.metric != TANIMOTO
+    is_safe = SAFE_LENGTHS[0] < size < SAFE_LENGTHS[1] and nodes.metric != TANIMOTO
     return score + error, error if is_safe and score > 100 * error else np.inf
 
 
 @inner
-def _next_within(scores: np.ndarray, start: int, limit: float) -> int:
+def next_within(scores: np.ndarray, start: int, limit: float) -> int:
     """Return the first node from `start` on whose score is at most `limit`, or else the end."""
     for at in range(start - start % LANES, len(scores), LANES):
         lanes = lanes_within(load(scores, at), splat(scores.dtype.type(limit)))
@@ -162,9 +159,10 @@ def _next_within(scores: np.ndarray, start: int, limit: float) -> int:
 
 
 @inner
-def _is_alone(scores: np.ndarray, node: int, limit: float) -> bool:
-    is_first = _next_within(scores, 0, limit) == node
-    return is_first and _next_within(scores, node + 1, limit) == len(scores)
+def is_alone(scores: np.ndarray, node: int, limit: float) -> bool:
+    """Return whether only `node` scores within `limit`."""
+    is_first = next_within(scores, 0, limit) == node
+    return is_first and next_within(scores, node + 1, limit) == len(scores)
 
 
 @kernel
@@ -172,7 +170,6 @@ def rank_by_products(
     csr: Csr,
     rows: np.ndarray,
     nodes: Nodes,
-    slack: float,
     products: np.ndarray,
     ranking: Ranking,
     nearest: np.ndarray,
@@ -185,19 +182,20 @@ def rank_by_products(
     (distances, errors), k = ranking, nearest.shape[1]
     for at in range(len(rows)):
         row, scores = rows[at], products[at]
-        length, found = _length(csr, row, nodes.metric), nearest[row]
-        node, resume, n_ranked, limit = _bound_below(scores, length, nodes, slack), 0, ZERO, 1e308
-        distance, error = _estimate(scores[node], length, nodes, node, slack)
-        if k == 1 and error < np.inf and _is_alone(scores, node, distance + error):
+        slack = row_slack(csr, row, nodes)
+        length, found = row_length(csr, row, nodes.metric), nearest[row]
+        node, resume, n_ranked, limit = bound_below(scores, length, nodes, slack), 0, ZERO, 1e308
+        distance, error = estimate(scores[node], length, nodes, node, slack)
+        if k == 1 and error < np.inf and is_alone(scores, node, distance + error):
             found[0], out[row] = node, _squared(distance, nodes.metric)
             continue
         while node < len(nodes.lengths):
-            distance, error = _measure(csr, row, length, nodes, node)
+            distance, error = measure_by_product(csr, row, length, nodes, node)
             n_ranked = _rank((csr, row, nodes), node, distance, error, ranking, found, n_ranked)
             if n_ranked == k:
                 limit = distances[k - 1] + errors[k - 1]
             scores[node] = np.nan  # within no limit
-            node = resume = _next_within(scores, resume, min(limit, 2 * _SAFE_LENGTHS[1]))
+            node = resume = next_within(scores, resume, min(limit, 2 * SAFE_LENGTHS[1]))
         out[row] = _squared(distances[0], nodes.metric)
 
 
@@ -208,82 +206,8 @@ def measure_sparse_pairs(
     """Write the squared distances from `rows` to their nodes in `pairs`."""
     for at in range(len(pairs)):
         row = rows[at]
-        length = _length(csr, row, nodes.metric)
+        length = row_length(csr, row, nodes.metric)
         for column in range(pairs.shape[1]):
             node = ZERO + pairs[at, column]
-            distance = _measure(csr, row, length, nodes, node)[0] if node >= 0 else np.nan
+            distance = measure_by_product(csr, row, length, nodes, node)[0] if node >= 0 else np.nan
             out[at, column] = _squared(distance, nodes.metric)
-
-
-@inner
-def _without_row(distance: float, share: float, is_unit: bool) -> float:
-    """Return a squared distance to a node, had the node not held `share` times the row."""
-    if not is_unit:  # the node is (1 - share) * others + share * row
-        return distance / (1 - share) ** 2 if share < 1 - _LEAST_REMAINDER else np.inf
-    cosine = 1 - distance / 2
-    remainder = 1 - 2 * share * cosine + share * share
-    return 2 - 2 * (cosine - share) / np.sqrt(remainder) if remainder > _LEAST_REMAINDER else np.inf
-
-
-@inner
-def _share(past: PastEpochs, h: np.ndarray, row: int, node: int) -> float:
-    share = 0.0
-    for epoch in range(len(past.gains)):
-        share += past.gains[epoch, node] * h[epoch, past.node_cells[node]]
-    return past.weights[row] * share
-
-
-@kernel
-def win_without_self(
-    csr: Csr,
-    rows: np.ndarray,
-    nodes: Nodes,
-    slack: float,
-    products: np.ndarray,
-    past: PastEpochs,
-    walker: Walker | None,
-    is_unit: bool,
-    h: np.ndarray,
-    winners: np.ndarray,
-    out: np.ndarray,
-) -> None:
-    """Find the winners of `rows` as if each row were not in the nodes.
-
-    `out` gets the plain squared distances to them. `h` is scratch, with a row for each past epoch.
-    Leaving a row out never brings a node nearer, so plain distances are lower bounds.
-    """
-    lengths = nodes.lengths
-    for at in range(len(rows)):
-        row, scores = rows[at], products[at]
-        length = _length(csr, row, nodes.metric)
-        for epoch in range(len(past.gains)):
-            cell = past.node_cells[past.winners[epoch, row]]
-            weigh(past.tables[epoch], past.window, walker, cell, h[epoch])
-        winner = node = _bound_below(scores, length, nodes, slack)
-
-        # Raise the bounds of the nodes that may win, and find a limit within which one does.
-        limit, resume, plain, first_node = 2 * _SAFE_LENGTHS[1], 0, np.inf, node
-        while node < len(lengths):
-            share = _share(past, h, row, node)
-            distance, error = _estimate(scores[node], length, nodes, node, slack)
-            if share < 0.9 and error < np.inf:
-                scores[node] = _without_row(scores[node], share, is_unit) - error / 4
-                highest = min(distance + error, 4.0 if is_unit else np.inf)
-                highest = _without_row(highest, share, is_unit) if scores[node] < limit else np.inf
-                if highest + error < limit:
-                    winner, limit, plain = node, highest + error, distance
-            node = _next_within(scores, resume, limit)
-            node = _next_within(scores, node + 1, limit) if node == first_node else node
-            resume = node + 1
-        if plain < np.inf and _is_alone(scores, winner, limit):
-            winners[row], out[row] = winner, plain
-            continue
-
-        node, lowest = _next_within(scores, 0, limit), np.inf
-        while node < len(lengths):
-            distance = _measure(csr, row, length, nodes, node)[0]
-            without = _without_row(distance, _share(past, h, row, node), is_unit)
-            if without < lowest or (lowest == np.inf and (distance < plain or plain == np.inf)):
-                winner, lowest, plain = node, without, distance
-            node = _next_within(scores, node + 1, limit)
-        winners[row], out[row] = winner, plain

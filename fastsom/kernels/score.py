@@ -26,6 +26,7 @@ from fastsom.kernels.vector import (
     where_less,
 )
 
+_AT_ONCE = TILE if LANES == 32 else 3  # nodes whose differences fit into the registers
 FAR = np.float32(1e15)  # coordinates are cut off here, so that no score overflows
 UNDERFLOW = np.float32(1e-30)  # more than a score can lose to it
 
@@ -97,17 +98,27 @@ def add_products(six: tuple, block: np.ndarray, width: int, tiles: np.ndarray, a
 
 
 @inner
-def _three_scores(block: np.ndarray, tiles: np.ndarray, at: int, metric: int) -> tuple:
-    """Score half a tile by its differences, which need the other half's registers."""
-    s0 = s1 = s2 = zero = splat(np.float32(0))
+def _add_difference(total: Vector, x: Vector, seen: Vector, node: Vector, metric: int) -> Vector:
+    zero = splat(np.float32(0))
+    return accumulate(total, where_less(zero, seen, x + node, zero), metric)
+
+
+@inner
+def _scores_by_differences(block: np.ndarray, tiles: np.ndarray, at: int, metric: int) -> tuple:
+    """Score `_AT_ONCE` nodes of a tile."""
+    s0 = s1 = s2 = s3 = s4 = s5 = splat(np.float32(0))
     width = tiles.shape[1] - 1
     for feature in range(width):
         at += TILE
         x, seen = load(block, feature * LANES), load(block, (width + feature) * LANES)
-        s0 = accumulate(s0, where_less(zero, seen, x + broadcast(tiles, at), zero), metric)
-        s1 = accumulate(s1, where_less(zero, seen, x + broadcast(tiles, at + 1), zero), metric)
-        s2 = accumulate(s2, where_less(zero, seen, x + broadcast(tiles, at + 2), zero), metric)
-    return s0, s1, s2
+        s0 = _add_difference(s0, x, seen, broadcast(tiles, at), metric)
+        s1 = _add_difference(s1, x, seen, broadcast(tiles, at + 1), metric)
+        s2 = _add_difference(s2, x, seen, broadcast(tiles, at + 2), metric)
+        if _AT_ONCE == TILE:
+            s3 = _add_difference(s3, x, seen, broadcast(tiles, at + 3), metric)
+            s4 = _add_difference(s4, x, seen, broadcast(tiles, at + 4), metric)
+            s5 = _add_difference(s5, x, seen, broadcast(tiles, at + 5), metric)
+    return s0, s1, s2, s3, s4, s5
 
 
 @inner
@@ -166,11 +177,16 @@ def score_tile(
         )
         return store_scores(six, scores, slot)
     lowest = far = splat(np.float32(np.inf))
+    six = far, far, far, far, far, far
     for half in range(0, TILE, 3):
-        if metric == EUCLIDEAN or metric == TANIMOTO:  # a constant takes the test out of the loop
-            three = _three_scores(block, tiles, at + half, EUCLIDEAN)
+        if half % _AT_ONCE:
+            three = six[3:]
         else:
-            three = _three_scores(block, tiles, at + half, metric)
+            if metric == EUCLIDEAN or metric == TANIMOTO:  # a constant keeps tests out of the loop
+                six = _scores_by_differences(block, tiles, at + half, EUCLIDEAN)
+            else:
+                six = _scores_by_differences(block, tiles, at + half, metric)
+            three = six[:3]
         observed = _observed_norms(block, tiles, at + half) if needs_norms else three
         for place in range(3):
             score, node_norm = three[place], broadcast(tiles, at + half + place)

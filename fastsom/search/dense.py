@@ -125,7 +125,7 @@ class DenseSearcher(Searcher):
         n_ranges = -(-self.workers.count // n_parts) if cost > 5e5 else 1
         tables = np.empty((n_parts, n_nodes, width * (1 + self.has_gaps) + 1))
         errors = np.zeros((n_parts, n_nodes))
-        X, form = self._X, (self._code, self.metric.is_unit)
+        X, codebook, form = self._X, frozen(codebook), (self._code, self.metric.is_unit)
 
         def task(start: int, stop: int) -> None:
             for part, share in (divmod(item, n_ranges) for item in range(start, stop)):

@@ -13,7 +13,15 @@ from fastsom.search.frame import ROUNDOFF
 
 _NO_PAIRS, _NO_STEPS = np.empty((0, 0, TILE), np.int32), np.empty((0, TILE), np.float32)
 _NO_LINKS = np.empty((0, TILE), np.uint32)
-_NO_TREE = Tree(_NO_LINKS.ravel(), _NO_LINKS.ravel(), _NO_LINKS, _NO_LINKS.astype(np.float32))
+NO_TREE = Tree(_NO_LINKS.ravel(), _NO_LINKS.ravel(), _NO_LINKS, _NO_LINKS.astype(np.float32))
+NO_TILING = Tiling(
+    _NO_PAIRS.astype(np.float32),
+    _NO_LINKS.astype(np.int32),
+    _NO_STEPS.ravel(),
+    0.0,
+    _NO_PAIRS,
+    _NO_STEPS,
+)
 
 
 class Index:
@@ -41,7 +49,7 @@ class Index:
         rests = tiles[: counts[0], -1].max(axis=1) if has_rest else np.zeros(counts[0], np.float32)
         longest = math.sqrt(tiles[: counts[0], 0][tile_nodes >= 0].max())
         self.tiling = Tiling(tiles, tile_nodes, rests, longest, _NO_PAIRS, _NO_STEPS)
-        self.tree = self._grow_tree(counts, workers) if has_tree else _NO_TREE
+        self.tree = self._grow_tree(counts, workers) if has_tree else NO_TREE
 
     def allow_coarse_scores(self, workers: Workers) -> None:
         """Add the tiles in the form of `fastsom.kernels.coarse`."""

@@ -9,7 +9,8 @@ from scipy import sparse
 
 from fastsom.kernels.distance import MANHATTAN
 from fastsom.kernels.jit import frozen
-from fastsom.kernels.products import Nodes, measure_sparse_pairs, rank_by_products, win_without_self
+from fastsom.kernels.leave_one_out import win_by_products
+from fastsom.kernels.products import Nodes, measure_sparse_pairs, rank_by_products
 from fastsom.kernels.ranking import Ranking
 from fastsom.kernels.sparse import PANEL, Csr, multiply, transpose
 from fastsom.kernels.unit import measure_lengths
@@ -87,14 +88,10 @@ class ProductSearch:
         self._rounded_lengths = np.full(-(-n_nodes // PANEL) * PANEL, np.inf, dtype)
         self._rounded_lengths[:n_nodes] = np.minimum(self._lengths, 1e38)
         if sparse.issparse(X):
-            self._csr, n_terms = csr_arrays(X), np.diff(X.indptr).max()
+            self._csr = csr_arrays(X)
         else:
             indptr = np.arange(len(X) + 1) * X.shape[1]
             self._csr = Csr(frozen(indptr), frozen(np.empty(0, np.int32)), frozen(X).reshape(-1))
-            n_terms = X.shape[1]
-        # The products' rounding, and that of the float64 lengths.
-        eps = float(np.finfo(self._codebook.dtype).eps)
-        self._slack = (n_terms / 2 + 8) * eps + X.shape[1] * 2.0**-50
 
     def nearest(self, rows: np.ndarray, nearest: np.ndarray, distances: np.ndarray) -> None:
         """Write the `nearest` nodes of `rows`, and the winners' squared `distances`."""
@@ -105,12 +102,17 @@ class ProductSearch:
     def winners_without_self(
         self,
         rows: np.ndarray,
-        make_past: Callable[[], tuple],  # one thread's arguments from `past` to `h`
+        make_past: Callable[[], tuple],  # one thread's `past` and `walker`
         winners: np.ndarray,
         distances: np.ndarray,
     ) -> None:
         """Write the leave-one-out `winners` of `rows`, and their plain squared `distances`."""
-        self._in_blocks(win_without_self, rows, lambda: (*make_past(), winners, distances))
+
+        def make_rest() -> tuple:
+            scratch = np.empty(len(self._lengths)), np.full_like(self._rounded_lengths, np.inf)
+            return *make_past(), *scratch, winners, distances
+
+        self._in_blocks(win_by_products, rows, make_rest)
 
     def measure(self, rows: np.ndarray, nodes: np.ndarray, out: np.ndarray) -> None:
         """Write the squared distances of `rows` to their rows of `nodes`."""
@@ -129,7 +131,7 @@ class ProductSearch:
         products = aligned_empty((min(block_size, len(rows)), n_columns), self._codebook.dtype)
 
         def task(block: np.ndarray, start: int, stop: int) -> None:
-            data = self._csr, block[start:stop], self._nodes(), self._slack, products[start:stop]
+            data = self._csr, block[start:stop], self._nodes(), products[start:stop]
             choose(*data, *make_rest())
 
         for first in range(0, len(rows), block_size):

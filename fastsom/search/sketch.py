@@ -26,7 +26,7 @@ _SCORE_COST = 0.4  # of a coordinate against a node, of which some are coarse an
 _MEASURE_COST = 11  # of a feature of a node that is measured in full
 _MEASURE_FEATURES = 400  # that cost as much as picking out and ranking such a node
 _SETUP_COST = 12  # of a feature of an axis against a node, in finding the axes
-_SETUP_SHARE = 0.15  # of a search without a sketch, which finding the axes may take
+SETUP_SHARE = 0.15  # of a search without a sketch, which finding the axes may take
 
 
 @dataclass
@@ -89,7 +89,7 @@ def choose_axes(
     """Return the axes with which `n_rows` of `X` are searched quickest, or None for no sketch."""
     n_nodes, width = codebook.shape
     plain_cost, n_probed = _SCORE_COST * n_nodes * width, min(n_nodes, _PROBE_NODES)
-    affordable = _SETUP_SHARE * n_rows * plain_cost / (_SETUP_COST * width * n_probed)
+    affordable = SETUP_SHARE * n_rows * plain_cost / (_SETUP_COST * width * n_probed)
     most = min(affordable, n_probed, 1.5 * last.rank + 4 * TILE if last.rank else np.inf)
     costs = _RANKS * (width + _SCORE_COST * n_nodes)
     ranks = _RANKS[(most >= _RANKS) & (costs < 0.8 * plain_cost)]

@@ -2,12 +2,14 @@
 
 All paths give the same, exact result:
 
+- *plain*: NumPy does small Euclidean jobs, as long as the kernels have yet to be compiled;
 - *scan*: a few rows are measured against each node in turn;
 - *exhaustive*: a small map is scored in full, a block of rows at a time;
 - *pruned*: a larger one gets a tree of balls and the rows are sorted, so a block skips most nodes;
 - *sketched*: wide, complete Euclidean rows are scored by sketches, if those leave few nodes to
   measure;
-- *coarse*: other complete Euclidean rows get int16 scores, while those leave few close calls.
+- *coarse*: complete Euclidean rows or their sketches get int16 scores, while those leave few close
+  calls.
 """
 
 from collections.abc import Callable
@@ -18,15 +20,17 @@ from typing import NamedTuple
 import numpy as np
 
 from fastsom.kernels.coarse import MOST_FEATURES
-from fastsom.kernels.distance import TANIMOTO, Shortlist, quick_tolerance, scan
+from fastsom.kernels.distance import EUCLIDEAN, TANIMOTO, Shortlist, quick_tolerance, scan
+from fastsom.kernels.jit import is_compiled
 from fastsom.kernels.layout import TILE, Packing, Scratch
 from fastsom.kernels.ranking import Ranking
 from fastsom.kernels.search import search_blocks
 from fastsom.kernels.target import HAS_QUICK_PAIRS, LANES
 from fastsom.kernels.tree import sort_rows
-from fastsom.parallel import Workers
+from fastsom.parallel import Workers, serial_blas
 from fastsom.search.frame import Frame, spaced_rows
-from fastsom.search.index import Index, compact_order
+from fastsom.search.index import NO_TILING, NO_TREE, Index, compact_order
+from fastsom.search.plain import plain_cost, plain_nearest
 from fastsom.search.sketch import LastAxes, Sketch, choose_axes
 
 _FEW_ROWS = 12
@@ -35,10 +39,14 @@ _WIDEST_BLOCK = 2**18  # features; past this, float32 scores are too coarse to s
 _NODES_FOR_TREE = 160
 _ROWS_FOR_TREE = 1024
 _NODES_PER_FEATURE = 4
+TREE_WORK = 6e7  # multiply-adds of an exhaustive search; building a tree takes about as long
 _FEATURES_FOR_COARSE = 8
 _ROWS_FOR_COARSE = 1024
 _NODES_PER_HINT = 3 * TILE
 _SPIED_ROWS = 61
+PATIENCE = 1.5  # seconds that a process spends in plain searches before it compiles
+_SEARCHES_AHEAD = 20  # of a fit
+_patience: dict[tuple, float] = {}  # what is left of that, by the types of a search
 _SPAN_ROWS = 2**15
 _LONGEST_SPAN = 4e6  # rough nanoseconds; longer ones, searched whole, would leave threads idle
 
@@ -121,13 +129,16 @@ class TiledSearch:
         query = _Query(self._X, codebook, self._metric, found)
 
         n_pairs = len(chosen) * len(codebook) * (1 + width / 64)
-        if len(chosen) <= _FEW_ROWS or n_pairs <= _FEW_PAIRS or width > _WIDEST_BLOCK:
+        if _waits_to_compile(query, len(chosen), is_repeated=hints is not None):
+            with serial_blas():
+                found[chosen] = plain_nearest(self._X[chosen], codebook, k)
+        elif len(chosen) <= _FEW_ROWS or n_pairs <= _FEW_PAIRS or width > _WIDEST_BLOCK:
             self._scan(query, chosen)
         else:
-            n_hinted = np.count_nonzero(found[spaced_rows(chosen, _SPIED_ROWS), 0] >= 0)
-            packing, index = self._lay_out(query, len(chosen), has_hints=2 * n_hinted > _SPIED_ROWS)
-            if index.has_tree and n_hinted < len(spaced_rows(chosen, _SPIED_ROWS)):
-                new = chosen[found[chosen, 0] < 0] if n_hinted else chosen
+            is_hinted = found[spaced_rows(chosen, _SPIED_ROWS), 0] >= 0
+            packing, index = self._lay_out(query, len(chosen), has_hints=is_hinted.mean() > 0.5)
+            if index.has_tree and not is_hinted.all():
+                new = chosen[found[chosen, 0] < 0] if is_hinted.any() else chosen
                 self._find_hints(query, packing, index, new)
             self._workers.run(*self._tasks(query, packing, index, chosen, is_rough=False))
 
@@ -159,7 +170,10 @@ class TiledSearch:
         least_nodes = max(_NODES_FOR_TREE, 8 * k)
         if frame.has_rest and not has_hints:  # finding hints would sketch each row once more
             least_nodes = max(least_nodes, _NODES_PER_FEATURE * width)
-        has_tree = n_nodes >= least_nodes and n_rows >= _ROWS_FOR_TREE and self._metric != TANIMOTO
+        is_worth_it = (
+            n_rows >= _ROWS_FOR_TREE and n_rows * n_nodes * (points.shape[1] + 16) >= TREE_WORK
+        )
+        has_tree = n_nodes >= least_nodes and is_worth_it and self._metric != TANIMOTO
         order = self._compact_order(points, n_rows) if has_tree else np.arange(n_nodes)
         index = Index(points, order, self._metric, frame.has_rest, has_tree, self._workers)
         pays = _FEATURES_FOR_COARSE <= points.shape[1] <= MOST_FEATURES
@@ -195,7 +209,7 @@ class TiledSearch:
         like rows. If spans are many and short, each is sorted by the task that searches it.
         """
         cost = 20 + 0.025 * (0.3 if index.has_tree else 1) * index.tiling.tiles.size
-        cost += 0.02 * packing.axes.size
+        cost = cost / (2 if len(index.tiling.steps) else 1) + 0.02 * packing.axes.size
         cost += 0 if is_rough else query.ranking_cost
         if index.has_tree:
             n_spans = max(1, len(rows) // max(_SPAN_ROWS, 32 * len(index.ranks)))
@@ -220,6 +234,23 @@ class TiledSearch:
             query.search(packing, index, is_rough)(rows[start:stop], query.found)
 
         return search, len(rows), cost
+
+
+def _waits_to_compile(query: _Query, n_rows: int, is_repeated: bool) -> bool:
+    """Return whether to search in NumPy: only until there is work to pay for compiling."""
+    X, codebook, metric, found = query
+    kind = X.dtype, codebook.dtype, metric
+    if metric not in (None, EUCLIDEAN) or _patience.get(kind, 1) <= 0:
+        return False
+    if kind not in _patience:
+        packing = Frame(X, metric).pack(X)
+        layout = packing, NO_TILING, NO_TREE, Scratch.empty(packing, 1)
+        arguments = query.shortlist(), metric, *layout, False, found.ravel(), found
+        _patience[kind] = 0 if is_compiled(search_blocks, *arguments) else PATIENCE
+    cost = plain_cost(n_rows, codebook)
+    is_affordable = _patience[kind] > cost * (_SEARCHES_AHEAD if is_repeated else 1)
+    _patience[kind] = _patience[kind] - cost if is_affordable else 0
+    return is_affordable
 
 
 def _sorted(rows: np.ndarray, hints: np.ndarray, index: Index) -> np.ndarray:

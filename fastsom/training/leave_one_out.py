@@ -10,15 +10,17 @@ A weight above 1 stands for several equal rows, of which one is left out.
 """
 
 import operator
+from collections.abc import Callable
 from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
 from fastsom.kernels.distance import EUCLIDEAN
-from fastsom.kernels.products import PastEpochs
+from fastsom.kernels.leave_one_out import PastEpochs, win_among_nearest
 from fastsom.kernels.target import LANES
 from fastsom.search import Searcher
+from fastsom.search.dense import DenseSearcher
 from fastsom.search.products import Columns, ProductSearch
 from fastsom.search.searcher import Matches
 from fastsom.training.batch import Batch, Step
@@ -26,6 +28,8 @@ from fastsom.training.neighborhood import NeighborhoodTables
 from fastsom.training.run import Run
 
 _FADED = 1e-3  # of the newest epoch's share
+_SHORTLISTS = 4, 16  # nearest nodes, each tried for the rows that the last left open
+_NODES_FOR_SHORTLISTS = 512
 _FLOAT = np.dtype(np.float64)
 
 
@@ -86,20 +90,44 @@ def _match_block(
     weights: np.ndarray | None,
     *past_bmus: np.ndarray,
 ) -> list[Matches]:
-    search = ProductSearch(block.values, EUCLIDEAN, block.workers, codebook, columns)
     found = Matches(np.full(len(block), -1, np.int32), np.zeros(len(block)))
+    products = partial(ProductSearch, block.values, EUCLIDEAN, block.workers, codebook, columns)
+    is_tiled = isinstance(block, DenseSearcher)
     if not tables:
-        search.nearest(block.placeable, found.nodes.reshape(-1, 1), found.squared)
+        if is_tiled:
+            return [block.match(codebook)]
+        products().nearest(block.placeable, found.nodes.reshape(-1, 1), found.squared)
         return [found]
 
     own = np.ones(len(block)) if weights is None else np.minimum(weights, 1)
-    padded = np.pad(tables, ((0, 0), (0, LANES)))
-    past = PastEpochs(
-        own, np.array(past_bmus), padded, np.array(gains), grid.node_cells, grid.window
-    )
+    padded, rows = np.pad(tables, ((0, 0), (0, LANES))), block.placeable
+    past = own, np.array(past_bmus), padded, np.array(gains), grid.node_cells, grid.places
 
     def make_past() -> tuple:
-        return past, grid.topology.walker(), block.metric.is_unit, grid.blank(len(tables), _FLOAT)
+        scratch = grid.blank(1, _FLOAT)[0]
+        return PastEpochs(*past, grid.window, block.metric.is_unit, scratch), grid.topology.walker()
 
-    search.winners_without_self(block.placeable, make_past, *found)
+    if is_tiled and len(codebook) >= _NODES_FOR_SHORTLISTS:
+        rows = _match_among_nearest(block, codebook, make_past, found)
+    if len(rows):
+        products().winners_without_self(rows, make_past, *found)
     return [found]
+
+
+def _match_among_nearest(
+    block: Searcher, codebook: np.ndarray, make_past: Callable[[], tuple], found: Matches
+) -> np.ndarray:
+    """Fill in `found` where a few nearest nodes settle it, and return the other rows."""
+    rows, measure = block.placeable, block.measurer(codebook)
+
+    def settle(nearest: np.ndarray, part: slice, members: np.ndarray) -> None:
+        distances, shares = np.empty(nearest[part].shape), np.empty(nearest.shape[1])
+        measure(members, nearest[part], distances)
+        past, walker = make_past()
+        win_among_nearest(past, walker, members, nearest[part], distances, shares, *found)
+
+    for k in _SHORTLISTS:
+        block.in_chunks(partial(settle, block.nearest(codebook, k, rows)), k, rows)
+        if len(rows := rows[found.nodes[rows] < 0]) == 0:
+            break
+    return rows

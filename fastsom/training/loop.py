@@ -49,7 +49,7 @@ def train(source: Source, settings: Settings, on_epoch: OnEpoch = _never_stop) -
     """
     data, settings = summarize(source, settings)
     if (count := count_starts(settings, data)) > 1:
-        settings = _best_start(data, settings, count)
+        settings = _best_start(data.on_pool(), settings, count)
     run = begin(data, settings, settings.make_rng())
     del data  # its sample may be large
     return _complete(run, on_epoch)
@@ -63,13 +63,15 @@ def summarize(source: Source, settings: Settings) -> tuple[Summary, Settings]:
         source.in_any_order(f"algorithm={settings.algorithm!r}")
     source = source.searched_by(settings.opener, is_repeated=True)
     seeks_remote = settings.skips_remote and can_be_remote(settings.metric)
-    outline = Outline.of(source) if seeks_remote else None  # this pass also counts the rows
+    check_codebook_size(len(settings.grid or ()), source.n_features)  # before any pass
+    is_large = not isinstance(source, MemorySource)
+    outline = Outline.of(source) if seeks_remote and is_large else None
     if source.n_active == 0:
         raise ValueError(NO_USABLE_ROW)
     n_nodes = len(settings.grid or ()) or round(auto_size(source.n_samples))
     check_codebook_size(n_nodes, source.n_features)
     data = Summary(source, pool_size=pool_size(source, settings, n_nodes))
-    if outline and outline.may_have_remote(data):
+    if seeks_remote and (outline is None or outline.may_have_remote(data)):
         data = without_remote(data, settings.metric)
     if (metric := data.fit_metric(settings.metric)) is not settings.metric:
         settings = replace(settings, metric=metric)

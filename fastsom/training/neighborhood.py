@@ -18,6 +18,9 @@ class NeighborhoodTables:
         self._stepping = self.topology.stepping(plan.neighborhood, plan.sigmas.max())
         self.cell_nodes, self.window = self._stepping.cell_nodes, self._stepping.window
         self.node_cells = np.argsort(self.cell_nodes, kind="stable")[-len(plan.grid) :]
+        # A window's rows are those of the table of all offsets, and so longer than the lattice's.
+        gaps = self.node_cells // (self.window.n_cols or 1) * max(self.window.n_cols - 1, 0)
+        self.places = (self.node_cells + gaps).astype(np.uintp)
 
     def tables(self, sigmas: np.ndarray, dtype: np.dtype) -> Iterator[np.ndarray]:
         """Yield each sigma's weights, and then `LANES` more for a vector that reads past them."""

@@ -91,7 +91,9 @@ def make_plan(settings: Settings, grid: Grid, data: Summary) -> Plan:
     """Settle the settings for this grid and this data."""
     algorithm = settings.algorithm
     n_epochs, batch_size = settings.n_epochs, settings.batch_size
-    is_sampled = data.pool_size > 0 and data.n_samples > MOST_UNSAMPLED and _pulls_neighbors(settings, grid)
+    is_sampled = (
+        data.pool_size > 0 and data.n_samples > MOST_UNSAMPLED and _pulls_neighbors(settings, grid)
+    )
     if is_auto(n_epochs):
         n_epochs = _auto_epochs(settings, grid, data)
     is_brief = is_sampled and is_auto(settings.sigma) and _starts_ordered(settings, grid)
@@ -112,7 +114,14 @@ def make_plan(settings: Settings, grid: Grid, data: Summary) -> Plan:
     if progress.size == 1 and is_auto(settings.sigma):  # a wide sigma would only shrink the map
         settings = replace(settings, sigma=auto_sigma(settings, grid, leave_one_out=False)[1])
     row_weight = data.total_weight / data.n_active
-    plan_at = partial(_plan_at, settings, grid, batch_size=batch_size, row_weight=row_weight, is_sampled=is_sampled)
+    plan_at = partial(
+        _plan_at,
+        settings,
+        grid,
+        batch_size=batch_size,
+        row_weight=row_weight,
+        is_sampled=is_sampled,
+    )
     plan = plan_at(progress)
     is_full_batch = algorithm == "cmeans" and batch_size == data.n_active
     if _leaves_one_out(settings, plan, data) and n_epochs > _PLAIN_EPOCHS:
@@ -193,7 +202,9 @@ def _settling_epochs(data: Summary) -> int:
     return int(np.clip(_SETTLING_PASSES * data.n_samples / data.pool_size, 8, _SETTLING_EPOCHS))
 
 
-def auto_sigma(settings: Settings, grid: Grid, leave_one_out: bool, is_sampled: bool = False) -> tuple[float, float]:
+def auto_sigma(
+    settings: Settings, grid: Grid, leave_one_out: bool, is_sampled: bool = False
+) -> tuple[float, float]:
     """Start at half the side, unless the steps are better spent refining an ordered sheet."""
     side, kind = grid._topology.side, str(settings.neighborhood.kind)
     ends = _SMALL_LAST_SIGMA.get(kind, 1.0), _LAST_SIGMA.get(kind, 1.0)

@@ -9,11 +9,12 @@ from functools import partial
 from typing import NamedTuple, Self
 
 import numpy as np
+from scipy import sparse
 
 from fastsom.data.checks import as_weights
 from fastsom.data.source import AS_GIVEN, Source, stack
 from fastsom.search import EUCLIDEAN, Metric, Searcher, make_searcher
-from fastsom.search.frame import median_row, spaced_rows
+from fastsom.search.frame import median_row
 from fastsom.search.searcher import as_dense
 from fastsom.training.summary import Summary
 
@@ -28,8 +29,8 @@ _MOST_ROUNDS = 5  # a value of 1e30 hides one of 9999 until it is gone
 class Outline(NamedTuple):
     """Each block's middle, and how far from it the block's farthest rows lie.
 
-    A first pass can find these, before the data's mean is known. They nearly always show that no
-    row is remote, which spares a pass.
+    The first pass over a file can find these, before the data's mean is known. They nearly always
+    show that no row is remote, which spares a pass.
     """
 
     blocks: list[tuple[np.ndarray, np.ndarray]]
@@ -40,7 +41,7 @@ class Outline(NamedTuple):
         return cls(source.reduce(_outline, operator.add))
 
     def may_have_remote(self, data: Summary) -> bool:
-        """Return whether the bounds on the greatest distances from the mean leave room for a gap."""
+        """Return whether the greatest distances from the mean could have a gap."""
         centre, lows, highs = np.nan_to_num(data.observed_mean), [], []
         for middle, distances in self.blocks:
             shift = np.linalg.norm(middle - centre)
@@ -101,7 +102,8 @@ def _gaps(outer: np.ndarray, inner: np.ndarray) -> np.ndarray:
 
 def _outline(block: Searcher, weights: np.ndarray | None) -> list[tuple[np.ndarray, np.ndarray]]:
     rows = make_searcher(EUCLIDEAN, block.values, block.workers, block.has_gaps)
-    middle = median_row(as_dense(spaced_rows(block.values, 15))).astype(np.float64)
+    X = block.values
+    middle = X.mean(axis=0) if sparse.issparse(X) else median_row(X)
     return [(middle, _farthest(middle, _MOST_REMOTE + 1, rows, weights))]
 
 
@@ -126,7 +128,8 @@ def _beyond(
 
 def _distances(centre: np.ndarray, block: Searcher) -> np.ndarray:
     """Return each row's distance to `centre`, or 0 if it has nothing observed."""
-    distances = block.distances(centre[None], np.zeros((len(block), 1), np.int32)).ravel()
+    node = centre[None].astype(block.dtype)
+    distances = block.distances(node, np.zeros((len(block), 1), np.int32)).ravel()
     return np.nan_to_num(distances, copy=False) if block.has_gaps else distances
 
 

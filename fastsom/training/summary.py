@@ -1,5 +1,6 @@
 """What the initial codebook and the automatic settings know about the data."""
 
+import copy
 import operator
 from collections.abc import Iterator
 from functools import cached_property, partial
@@ -39,6 +40,14 @@ class Summary:
         """Return a summary of other rows, with the same sizes."""
         return Summary(source, self._size, self.pool_size)
 
+    def on_pool(self) -> "Summary":
+        """Return the same statistics, with any pool standing in for all rows."""
+        if not self.pool_size:
+            return self
+        stand_in = copy.copy(self)
+        vars(stand_in).update(source=self.pool, pool=self.pool, _drawn=self._drawn)
+        return stand_in
+
     @property
     def sample(self) -> Any:
         """Evenly spread rows, or all active ones if they are few."""
@@ -61,13 +70,17 @@ class Summary:
             return self._drawn[1].searched_by(source.opener, is_repeated=True)
         if self.n_samples <= self.pool_size:
             return source
-        return even_samples(source, [self.pool_size])[0].searched_by(source.opener, is_repeated=True)
+        return even_samples(source, [self.pool_size])[0].searched_by(
+            source.opener, is_repeated=True
+        )
 
     @cached_property
     def _drawn(self) -> list[MemorySource]:
         """The sample, and if reading takes a pass over the data, the pool from the same pass."""
         with_pool = self.pool_size and not isinstance(self.source, MemorySource)
-        return even_samples(self.source, [self._size, self.pool_size] if with_pool else [self._size])
+        return even_samples(
+            self.source, [self._size, self.pool_size] if with_pool else [self._size]
+        )
 
     def fit_metric(self, metric: Metric) -> Metric:
         """Return the metric with any scale that it takes from data. Refuse data it cannot see."""

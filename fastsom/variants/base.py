@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 
 from fastsom.base import FittedMap, State, input_state
 from fastsom.compat import CallbackSupportMixin
-from fastsom.data import Source, load_source
+from fastsom.data import MemorySource, Source, load_source
 from fastsom.data.checks import NO_USABLE_ROW
 from fastsom.data.source import Entry
 from fastsom.grid import Grid
@@ -100,7 +100,7 @@ class Variant(CallbackSupportMixin, FittedMap, metaclass=ABCMeta):
         self._validate_params()
         draft, settings = copy.copy(self), Settings.of(self)
         source = self._open_source(draft, X, sample_weight, Workers(self.n_jobs), reset=True)
-        if source.n_active == 0:
+        if isinstance(source, MemorySource) and source.n_active == 0:  # else it would take a pass
             raise ValueError(NO_USABLE_ROW)
         inputs = input_state(draft)
 

@@ -106,7 +106,11 @@ class GrowingSOM(FitPredictMixin, Variant):
         while True:
             assert settings.grid is not None
             rows, size = data.source, max(_ROUND_ROWS_PER_NODE * len(settings.grid), _ROUND_ROWS)
-            if settings.is_count_auto and len(settings.grid) < most and max(size, MOST_UNSAMPLED) < data.n_samples:
+            if (
+                settings.is_count_auto
+                and len(settings.grid) < most
+                and max(size, MOST_UNSAMPLED) < data.n_samples
+            ):
                 rows = Summary(rows, size).as_source()
             run = train(rows, settings, partial(watch, describe))
             labels, codebook = run.labels_and_hits()[0], run.codebook.export()

@@ -198,7 +198,7 @@ def test_further_measures():
         (blocked(X), None, {"batch_size": 100}, "without a batch_size"),
         (blocked(X) * np.inf, None, {}, r"block \d of X: X contains infinity"),
         (blocked(X) * np.nan, None, {}, "No row of X"),
-        (unsized(X[:0]), None, {}, "No row of X"),
+        (unsized(X[:0]), None, {}, "X has no rows"),
         (blocked(X)[:, 0], None, {}, "rows and columns"),
         (blocked(X).map_blocks(lambda block: block[:, :4]), None, {}, "X claims 6"),
         (frame(X)[0].assign(name="cell"), None, {}, "Column 'name'"),

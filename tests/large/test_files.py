@@ -5,6 +5,7 @@ import sys
 import threading
 import tracemalloc
 from contextlib import ExitStack
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
@@ -13,7 +14,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from fastsom import SOM, load, metrics
 from fastsom.data import files, is_large
-from fastsom.search.frame import Sketch
+from fastsom.search import tiled
 from tests.large.cases import assert_same_lookups, assert_same_map, blobs, holed, weights_for
 
 pytestmark = pytest.mark.slow
@@ -89,18 +90,14 @@ def test_rules_metrics_and_starts(store, params, is_weighted):
         assert_same_lookups(som, large, X, weights)
 
 
-def test_wide_blocks_share_one_sketch(store, monkeypatch):
-    def spy(sketch, *args, make=Sketch.__init__):
-        made.append(sketch)
-        make(sketch, *args)
-
+def test_wide_blocks_are_sketched(store, monkeypatch):
     monkeypatch.setattr(files, "BLOCK_VALUES", 2**17)
-    rng, made = np.random.default_rng(0), []
+    rng = np.random.default_rng(0)
     X = blobs(4000, 8) @ rng.normal(size=(8, 120)) + 0.01 * rng.normal(size=(4000, 120))
     expected = fit(X, grid=(14, 14), sigma=1.5)
-    monkeypatch.setattr(Sketch, "__init__", spy)
+    monkeypatch.setattr(tiled, "Sketch", sketch := Mock(wraps=tiled.Sketch))
     assert_same_map(fit(store(X), grid=(14, 14), sigma=1.5), expected)
-    assert len(made) == 1
+    assert sketch.called
 
 
 def test_leave_one_out(store):

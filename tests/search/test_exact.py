@@ -107,6 +107,23 @@ def test_other_wide_data(sizes, name, dtype):
     assert_exact_search(X.astype(dtype), C.astype(dtype))
 
 
+@pytest.mark.parametrize("dtype", FLOATS)
+@pytest.mark.parametrize("name", HARD)
+@pytest.mark.parametrize("length", [1, 1e-3], ids=["long-nodes", "short-nodes"])
+@pytest.mark.slow
+def test_any_axes_and_nodes_near_the_centre(length, name, dtype, monkeypatch):
+    """A sketch is forced on data that it may not suit, and short nodes get the tightest bounds."""
+    X, C = hard_data(name, 300, 170, 131, low_rank)
+    C = np.median(X, axis=0) + length * (C - np.median(X, axis=0))
+    axes = np.linalg.svd(low_rank(300, 131))[2][:12].T
+    monkeypatch.setattr(tiled, "choose_axes", lambda *_: axes)
+    monkeypatch.setattr(tiled, "HAS_QUICK_PAIRS", True)
+    monkeypatch.setattr(tiled, "_ROWS_FOR_COARSE", 1)
+    monkeypatch.setattr(tiled, "_ROWS_FOR_TREE", 1)
+    monkeypatch.setattr(tiled, "_NODES_PER_FEATURE", 0)
+    assert_exact_search(X.astype(dtype), C.astype(dtype), (1, 2, 5))
+
+
 @settings(max_examples=120)
 @given(
     name=st.sampled_from(list(HARD)),

@@ -1,5 +1,7 @@
 """A row's training winner is chosen among nodes that were made without it."""
 
+from unittest.mock import Mock
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -8,6 +10,7 @@ from numpy.testing import assert_array_equal
 from scipy import sparse
 
 from fastsom import SOM
+from fastsom.training import leave_one_out
 from tests import naive
 from tests.cases import (
     GRIDS,
@@ -161,3 +164,16 @@ def test_documents_are_sorted_by_topic_better():
         return sum(np.bincount(topics[labels == node]).max() for node in set(labels)) / len(topics)
 
     assert purity(True) > purity(False) + 0.3
+
+
+@pytest.mark.parametrize("alpha", [1, 0.4])
+@pytest.mark.parametrize("metric", METRICS)
+@pytest.mark.parametrize("name", ["rect", "hex-torus-holes", "graph"])
+def test_a_large_map_tries_the_nearest_nodes_first(name, metric, alpha, monkeypatch):
+    monkeypatch.setattr(leave_one_out, "_NODES_FOR_SHORTLISTS", 0)
+    monkeypatch.setattr(leave_one_out, "_SHORTLISTS", (2, 5))
+    kernel = Mock(wraps=leave_one_out.win_among_nearest)
+    monkeypatch.setattr(leave_one_out, "win_among_nearest", kernel)
+    X, C = wide_data(len(GRIDS[name].grid))
+    assert_naive_run(X, C, GRIDS[name], "dense", WEIGHTS["weighted"], alpha, metric)
+    assert {call.args[3].shape[1] for call in kernel.call_args_list} == {2, 5}

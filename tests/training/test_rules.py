@@ -122,8 +122,10 @@ def test_rule_on_a_larger_map(shape, sigma, algorithm):
 
 @pytest.mark.parametrize("name", ["rect", "hex-torus", "hex-cylinder", "holes"])
 @pytest.mark.parametrize("sigma", [0.3, 2.0])
-def test_wide_sums_are_spread_in_bands(sigma, name, monkeypatch):
+@pytest.mark.parametrize("most_side", [0, 1024], ids=["stencils", "products"])
+def test_wide_sums_are_spread_in_bands(most_side, sigma, name, monkeypatch):
     monkeypatch.setattr("fastsom.grid.stencil._MANY_VALUES", 0)
+    monkeypatch.setattr("fastsom.grid.lattice._MOST_SIDE_FOR_PRODUCTS", most_side)
     case = GRIDS[name]
     X, C = np.split(normal(4 + len(case.grid), 140), [4])
     X[:3, :70] = 0

@@ -41,7 +41,7 @@ class _Mixture(Totals):
 
 
 class ByFeature(Codebook):
-    """The transpose of the nodes, for the rows of one searcher or samples of them. See `Codebook`."""
+    """The transpose of the nodes, for the rows of a searcher or samples of them. See `Codebook`."""
 
     def __init__(self, searcher: SparseSearcher, n_nodes: int, precision: np.dtype) -> None:
         self.searcher, self.metric, self.dtype = searcher, searcher.metric, searcher.dtype
