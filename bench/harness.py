@@ -71,6 +71,7 @@ FASHION = Case("fashion50", 100)
 IMAGES = Case("fashion784", 30)
 WORDS = Case("words50", 50)
 SENTENCES = Case("minilm384", 32), Case("minilm384", 64)
+WIDER_SENTENCES = Case("minilm768", 32), Case("minilm1536", 32)
 CASES = (PIXELS, SMALL_CROPS, CROPS, FASHION, IMAGES, WORDS)
 
 

@@ -24,7 +24,7 @@ _HEADLINES = {  # the columns of a section that the README repeats, and its titl
         "fastsom": "10 epochs",
         "peer": "fastest k-means",
         "ratio": "times as fast",
-        "ratio then": "at its error",
+        "sharp ratio": "near its error",
     },
     "libraries": {
         "data, map": "data, map",
@@ -56,6 +56,9 @@ of `bench/sections/`.
   quiet. After a warm-up, a time is the best of four unless a section says otherwise. No round
   begins after twelve seconds, so all contestants of a slow race get the same, smaller number.
 - Every OpenBLAS is set to the CPU's best kernel, and each section records those that were loaded.
+  That is what steadies faiss: its OpenBLAS takes a recent CPU for one with SSE3 alone, and is then
+  3 to 5 times slower. Up to 32 features faiss uses a kernel of its own instead, which is 3 times as
+  fast with AVX-512 as without. So our lead over it is smallest on such CPUs.
 - Against another SOM, a ratio counts as met only if neither of fastsom's errors is the higher.
 - The *standard fit* is the whole of `fit`, with its checks, start and `labels_`: float32, cmeans,
   10 epochs, gaussian, σ from a quarter of the side to 1.

@@ -11,6 +11,7 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from functools import cache, cached_property
+from itertools import pairwise
 
 import joblib
 from threadpoolctl import ThreadpoolController
@@ -115,15 +116,18 @@ class Workers:
         wanted = 1 if self.count == 1 else self.count * _TASKS_PER_THREAD
         n_tasks = max(min(wanted, int(cost / _SHORTEST_TASK)), math.ceil(cost / _LONGEST_TASK))
         n_tasks = min(n_tasks, n_items)
-        waiting = deque(range(n_tasks))
+        ends = [number / n_tasks for number in range(n_tasks + 1)]
+        if n_tasks >= wanted > 1:  # ever shorter tasks let all threads finish together
+            ends = [1 - (1 - end) ** 1.7 for end in ends]
+        waiting = deque(pairwise(dict.fromkeys(round(end * n_items) for end in ends)))
 
         def work() -> None:
             while True:
                 try:
-                    index = waiting.popleft()
+                    start, stop = waiting.popleft()
                 except IndexError:
                     return
-                task(index * n_items // n_tasks, (index + 1) * n_items // n_tasks)
+                task(start, stop)
 
         helpers = [_process.pool.submit(work) for _ in range(min(self.count, n_tasks) - 1)]
         try:

@@ -10,7 +10,7 @@ os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 from fastsom.search import sketch, tiled
 
 # Small tests are meant for the tuned paths, which would else wait for more work.
-DEFAULT_GATES = tiled.PATIENCE, tiled.TREE_WORK, sketch.SETUP_SHARE
+DEFAULT_PATIENCE = tiled.PATIENCE
 tiled.PATIENCE, tiled.TREE_WORK, sketch.SETUP_SHARE = 0, 0, 100
 
 settings.register_profile(

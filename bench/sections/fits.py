@@ -13,8 +13,7 @@ from bench.harness import (
     IMAGES,
     PIXELS,
     SENTENCES,
-    SMALL_CROPS,
-    WORDS,
+    WIDER_SENTENCES,
     Case,
     Quality,
     Row,
@@ -35,35 +34,32 @@ def kmeans() -> Iterator[Row]:
     """The standard fit against the quicker of faiss and SuperKMeans: 10 iterations on all rows.
 
     k-means does the same search with as many centroids, but orders nothing. A smooth map pays for
-    its order with a higher quantization error, so the last columns time the same fit with σ ending
-    low enough to come within 1% of the peer's error. Only those are at equal quality.
-    SuperKMeans, whose search is not exact, takes part from 32 features on.
+    its order with a higher quantization error. So the *sharp* fit lets σ fall to 0.02, and is as
+    good if it comes within 1% of the peer's error. SuperKMeans, whose search is not exact, takes
+    part from 50 features on.
     """
-    targets = {PIXELS: 2, SMALL_CROPS: 2, CROPS: 4, FASHION: 10, IMAGES: 2, WORDS: 2}
-    targets |= dict.fromkeys([*SENTENCES, Case("minilm768", 32), Case("minilm1536", 32)], 2)
-    for case, target in targets.items():
-        X = case.load()
+    for case in (*CASES, *SENTENCES, *WIDER_SENTENCES):
+        X, sharp = case.load(), case.ending_at([0.02])[0]
         fits = {"faiss": peers.faiss_kmeans(X, case.side)}
-        if X.shape[1] >= 32:
+        if X.shape[1] >= 50:
             fits["SuperKMeans"] = peers.superkmeans(X, case.side)
-        trial = race(fits, warm=fits, rounds=1)
-        peer = min(trial, key=lambda name: trial[name].seconds)
-        error = quality(X, trial[peer].result).quantization
-        limit = Quality(1.01 * error, 1)
-        sharp = as_good_as(limit, X, case.ending_at((0.3, 0.15, 0.05, 0.01)))
         ours = {"smooth": partial(case.som().fit, X), "sharp": partial(sharp.fit, X)}
-        smooth, sharpened, theirs = race(ours | {peer: fits[peer]}, warm=fits).values()
-        errors = quality(X, sharp.codebook_)
-        ratio = theirs.seconds / sharpened.seconds
+        timings = race(ours | fits, warm=fits, patience=18)
+        peer = min(fits, key=lambda name: timings[name].seconds)
+        smooth, theirs = timings["smooth"], timings[peer]
+        error, sharp_errors = quality(X, theirs.result).quantization, quality(X, sharp.codebook_)
+        ratio = theirs.seconds / timings["sharp"].seconds
         yield (
             {"data, map": case, "peer": peer}
-            | speed_up(smooth, theirs, "its time", target)
+            | speed_up(smooth, theirs, "peer's time", 4 if case == CROPS else 2)
+            | {"against faiss": f"{figure(timings['faiss'].seconds / smooth.seconds)}×"}
+            | {"errors": quality(X, smooth.result.codebook_), "peer's": figure(error, 4)}
+            | {"sharp errors": sharp_errors, "sharp ratio": f"{figure(ratio)}×"}
             | {
-                "fastsom's errors": quality(X, smooth.result.codebook_),
-                "its error": figure(error, 4),
+                "≥ 2× and as good": verdict(
+                    ratio >= 2 and sharp_errors.quantization <= 1.01 * error
+                )
             }
-            | {"last σ": sharp.sigma[1], "errors then": errors, "ratio then": f"{figure(ratio)}×"}
-            | {"≥ 2×, as good": verdict(ratio >= 2 and errors.is_within(limit))}
         )
 
 

@@ -17,6 +17,7 @@ from bench.harness import (
     PIXELS,
     SENTENCES,
     SMALL_CROPS,
+    WIDER_SENTENCES,
     Case,
     Row,
     Timing,
@@ -27,7 +28,6 @@ from bench.harness import (
 from bench.workloads import scaled
 from fastsom import SOM
 
-_WIDER = Case("minilm768", 32), Case("minilm1536", 32)
 _NODES_NEEDED = {"predict": 1, "transform": 1, "quantization_error": 1, "topographic_error": 2}
 
 
@@ -38,7 +38,7 @@ def lookups() -> Iterator[Row]:
     faiss's `IndexFlatL2` searches the same codebook: for two nodes against the topographic error,
     and otherwise for one.
     """
-    for case in (*CASES, *SENTENCES, *_WIDER):
+    for case in (*CASES, *SENTENCES, *WIDER_SENTENCES):
         seen, X = train_test_split(case.load(), test_size=0.5, random_state=0)
         som = case.som().fit(seen)
         searches = {k: partial(peers.faiss_search, X, som.codebook_, k) for k in (1, 2)}

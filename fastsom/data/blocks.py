@@ -1,14 +1,17 @@
 """What files and Dask share: blocks that are checked as they are read."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable
+from itertools import chain
 from typing import Any, NamedTuple, Self
 
 import numpy as np
+from scipy import sparse
 from sklearn.base import BaseEstimator
 
 from fastsom.data.checks import check_rows
 from fastsom.data.source import stack
 from fastsom.parallel import Workers
+from fastsom.search.searcher import as_dense
 
 
 class Layout(NamedTuple):
@@ -35,7 +38,7 @@ class Layout(NamedTuple):
         return values.astype(self.dtype, copy=False), has_gaps
 
 
-def by_block(numbers: np.ndarray, pick: Callable[[dict[int, np.ndarray]], Sequence[Any]]) -> Any:
+def by_block(numbers: np.ndarray, pick: Callable[[dict[int, np.ndarray]], Iterable[Any]]) -> Any:
     """Return a row for each of the blocks' `numbers`, reading each block once.
 
     `pick` gets the positions in `numbers` by ascending block, and returns each block's rows.
@@ -43,4 +46,10 @@ def by_block(numbers: np.ndarray, pick: Callable[[dict[int, np.ndarray]], Sequen
     order = np.argsort(numbers, kind="stable")
     distinct, firsts = np.unique(numbers[order], return_index=True)
     members = dict(zip(distinct.tolist(), np.split(order, firsts[1:]), strict=True))
-    return stack(pick(members))[np.argsort(order)]
+    parts = iter(pick(members))
+    if sparse.issparse(first := next(parts)):
+        return stack([first, *parts])[np.argsort(order)]
+    out = np.empty((len(numbers), first.shape[1]), first.dtype)  # a large sample is held only once
+    for places, part in zip(members.values(), chain([first], parts), strict=True):
+        out[places] = as_dense(part)
+    return out

@@ -176,8 +176,8 @@ class FileSource(IndexedSource):
         if np.count_nonzero(np.bincount(rows // size)) > 2 * _RUNS_PER_WINDOW:
             size, read = self._block_size, partial(_read_run, self.values, self._block_size)
 
-        def pick(members: dict[int, np.ndarray]) -> list[np.ndarray]:
-            return [read(run)[rows[at] - run * size] for run, at in members.items()]
+        def pick(members: dict[int, np.ndarray]) -> Iterator[np.ndarray]:
+            return (read(run)[rows[at] - run * size] for run, at in members.items())
 
         return by_block(rows // size, pick)
 

@@ -7,6 +7,7 @@ from fastsom.kernels.jit import inner, inner_any_order, kernel
 from fastsom.kernels.vector import prefetch, prefetch_row
 
 _LOOK_AHEAD = 8  # rows
+_NARROW = 64  # features
 
 
 @inner_any_order
@@ -52,18 +53,17 @@ def sum_by_winner(
     then its mass. `errors` sums its rows' distances.
     """
     width = X.shape[1]
+    look_ahead = _LOOK_AHEAD if width <= _NARROW else _LOOK_AHEAD // 2
     for node in range(start, stop):
         for feature in range(totals.shape[1]):
             totals[node, feature] = 0
     for at in range(span[0], span[1]):
-        row = np.uintp(at)
-        if rows is None:
+        row, ahead = np.uintp(at if rows is None else rows[at]), min(at + look_ahead, span[1] - 1)
+        if rows is None and width <= _NARROW:
             prefetch(X, at * width + 512)
             prefetch(X, at * width + 528)
-        else:
-            row, ahead = np.uintp(rows[at]), min(at + _LOOK_AHEAD, span[1] - 1)
-            if start <= winners[ahead] < stop:
-                prefetch_row(X, rows[ahead], 64)
+        elif start <= winners[np.uintp(ahead)] < stop:
+            prefetch_row(X, ahead if rows is None else rows[ahead], 64)
         if start <= winners[np.uintp(at)] < stop:
             winner = np.uintp(winners[np.uintp(at)])
             weight = 1.0 if weights is None else weights[row]

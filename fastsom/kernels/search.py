@@ -277,7 +277,8 @@ def search_blocks(
         floor = _widen(
             splat(np.float32(0)), _Doubt(sizes, loose.share, loose.cap, half_trusted), 4.0
         )
-        bound = splat(_INFINITY)
+        bound = reach = splat(_INFINITY)
+        reached_from = -1
         for rank in range(k):
             store(bounds, rank * LANES, bound)
         n_kept = n_scored = n_inner = 0
@@ -304,8 +305,9 @@ def search_blocks(
                     n_kept += is_needed
                 else:
                     n_inner += 1
-                    reach = _widen(_widen(bound, loose, 2.0), loose, 2.0)
-                    reach = sqrt(reach) if is_squared else reach
+                    if reached_from != seed:  # the bound seldom falls while a seed is walked
+                        reach, reached_from = _widen(_widen(bound, loose, 2.0), loose, 2.0), seed
+                        reach = sqrt(reach) if is_squared else reach
                     for place in range(TILE):
                         span, child = reach + splat(radii[tile, place]), children[tile, place]
                         span = span * span if is_squared else span

@@ -13,12 +13,14 @@ _CHUNK_VALUES = 2**22  # of all pairs' differences, were every node a close call
 
 def plain_cost(n_rows: int, codebook: np.ndarray) -> float:
     """Return the rough seconds that `plain_nearest` takes."""
-    return 2e-4 + n_rows * (2e-7 + len(codebook) * 3e-9 + codebook.size * 1e-10)
+    return (
+        2e-4 + codebook.size * 2e-8 + n_rows * (2e-7 + len(codebook) * 3e-9 + codebook.size * 1e-10)
+    )
 
 
 def plain_nearest(X: np.ndarray, codebook: np.ndarray, k: int) -> np.ndarray:
     """Return the `k` nearest nodes of rows that may have gaps. Dot products only shortlist."""
-    centre = median_row(X).astype(np.float64)
+    centre = median_row(codebook).astype(np.float64)
     nodes, found = codebook - centre, np.empty((len(X), k), np.int32)
     lengths, has_gaps = np.vecdot(nodes, nodes), np.isnan(X).any()
     columns = np.vstack([-2 * nodes.T, nodes.T**2 if has_gaps else lengths])

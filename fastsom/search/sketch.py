@@ -19,7 +19,7 @@ _SLAB = 64  # the most features that are projected at once
 _LEAST_WIDTH = 72  # narrower rows are scored in less time than a sketch's close calls take
 _RANKS = TILE * np.array([1, 2, 3, 4, 6, 8, 11, 14, 18, 22, 27, 33, 40, 50, 64, 85])
 _CHUNK_NODES = 256
-_PROBE_ROWS, _PROBE_NODES = 48, 700
+_PROBE_ROWS, _PROBE_NODES = 40, 512
 
 # Costs are in float32 multiply-adds of the scoring kernel.
 _SCORE_COST = 0.4  # of a coordinate against a node, of which some are coarse and some skipped
@@ -88,33 +88,41 @@ def choose_axes(
 ) -> np.ndarray | None:
     """Return the axes with which `n_rows` of `X` are searched quickest, or None for no sketch."""
     n_nodes, width = codebook.shape
-    plain_cost, n_probed = _SCORE_COST * n_nodes * width, min(n_nodes, _PROBE_NODES)
-    affordable = SETUP_SHARE * n_rows * plain_cost / (_SETUP_COST * width * n_probed)
-    most = min(affordable, n_probed, 1.5 * last.rank + 4 * TILE if last.rank else np.inf)
-    costs = _RANKS * (width + _SCORE_COST * n_nodes)
-    ranks = _RANKS[(most >= _RANKS) & (costs < 0.8 * plain_cost)]
-    if width < _LEAST_WIDTH or len(ranks) == 0:
+    if width < _LEAST_WIDTH or len(ranks := _ranks_to_try(n_rows, n_nodes, width, last.rank)) == 0:
         return None
-    nodes, rows = frame.points(spaced_rows(codebook, n_probed)), spaced_rows(X, _PROBE_ROWS)
+    # Evenly spaced nodes could all lie in a few columns of the grid.
+    nodes = frame.points(codebook[np.random.default_rng(0).permutation(n_nodes)[:_PROBE_NODES]])
+    rows = frame.points(spaced_rows(X, _PROBE_ROWS))
     with serial_blas(), np.errstate(all="ignore"):
         last.axes = axes = _leading_axes(nodes, ranks[-1], last.axes)
-        n_measured = (
-            _count_rivals(frame.points(rows), nodes, axes.astype(np.float32), ranks, k)
-            * n_nodes
-            / len(nodes)
-        )
-    costs = costs[: len(ranks)] + _MEASURE_COST * (width + _MEASURE_FEATURES) * n_measured
-    last.rank = rank = int(ranks[costs.argmin()]) if costs.min() < plain_cost else 0
+        n_rivals = _count_rivals(rows, nodes, axes.astype(np.float32), ranks, k)
+    measuring = _MEASURE_COST * (width + _MEASURE_FEATURES) * n_rivals * n_nodes / len(nodes)
+    shares = _scoring_shares(ranks, n_nodes, width) + measuring / (_SCORE_COST * codebook.size)
+    last.rank = rank = int(ranks[shares.argmin()]) if shares.min() < 1 else 0
     return axes[:, :rank] if rank else None
+
+
+def _scoring_shares(ranks: np.ndarray, n_nodes: int, width: int) -> np.ndarray:
+    """Return the cost of making and scoring sketches, as a share of scoring all features."""
+    return ranks / (_SCORE_COST * n_nodes) + ranks / width
+
+
+def _ranks_to_try(n_rows: int, n_nodes: int, width: int, last_rank: int) -> np.ndarray:
+    """Return the ranks near the last one that could pay, and whose axes are quick to find."""
+    n_probed = min(n_nodes, _PROBE_NODES)
+    most = min(SETUP_SHARE * n_rows * _SCORE_COST * n_nodes / (_SETUP_COST * n_probed), n_probed)
+    most = min(most, 1.35 * last_rank + 4 * TILE) if last_rank else most
+    ranks = _RANKS[_scoring_shares(_RANKS, n_nodes, width) < 0.8]
+    return ranks[(ranks >= min(0.7 * last_rank, most / 2)) & (ranks <= most)]
 
 
 def _leading_axes(points: np.ndarray, rank: int, known: np.ndarray | None) -> np.ndarray:
     """Return nearly the principal axes, by subspace iteration from any that are `known`."""
-    lengths = np.abs(points).max(axis=1, keepdims=True)
-    points = points / np.maximum(lengths, np.median(lengths) + 1e-30)  # no outlier leads
-    axes = np.random.default_rng(0).standard_normal((points.shape[1], rank), np.float32)
-    if known is not None:
-        axes[:, : known.shape[1]] = known[:, :rank]
+    lengths = np.sqrt(np.vecdot(points, points))[:, None]
+    points = points * (1 / np.maximum(lengths, np.median(lengths) + 1e-30))  # no outlier leads
+    axes = np.empty((points.shape[1], 0)) if known is None else known[:, :rank]
+    fresh = np.random.default_rng(0).random((len(axes), rank - axes.shape[1])) - 0.5
+    axes = np.hstack([axes, fresh])
     for _ in range(2 if known is None else 1):
         product = points.T @ (points @ axes.astype(np.float32))
         axes = linalg.qr(product.astype(np.float64), mode="economic", check_finite=False)[0]

@@ -129,10 +129,11 @@ class TiledSearch:
         query = _Query(self._X, codebook, self._metric, found)
 
         n_pairs = len(chosen) * len(codebook) * (1 + width / 64)
-        if _waits_to_compile(query, len(chosen), is_repeated=hints is not None):
+        is_few = len(chosen) <= _FEW_ROWS or n_pairs <= _FEW_PAIRS or width > _WIDEST_BLOCK
+        if _waits_to_compile(query, len(chosen), is_few, is_repeated=hints is not None):
             with serial_blas():
                 found[chosen] = plain_nearest(self._X[chosen], codebook, k)
-        elif len(chosen) <= _FEW_ROWS or n_pairs <= _FEW_PAIRS or width > _WIDEST_BLOCK:
+        elif is_few:
             self._scan(query, chosen)
         else:
             is_hinted = found[spaced_rows(chosen, _SPIED_ROWS), 0] >= 0
@@ -236,17 +237,18 @@ class TiledSearch:
         return search, len(rows), cost
 
 
-def _waits_to_compile(query: _Query, n_rows: int, is_repeated: bool) -> bool:
+def _waits_to_compile(query: _Query, n_rows: int, is_few: bool, is_repeated: bool) -> bool:
     """Return whether to search in NumPy: only until there is work to pay for compiling."""
     X, codebook, metric, found = query
-    kind = X.dtype, codebook.dtype, metric
+    kind = X.dtype, codebook.dtype, metric, is_few
     if metric not in (None, EUCLIDEAN) or _patience.get(kind, 1) <= 0:
         return False
     if kind not in _patience:
-        packing = Frame(X, metric).pack(X)
+        packing, shortlist, rows = Frame(X, metric).pack(X), query.shortlist(), found.ravel()
         layout = packing, NO_TILING, NO_TREE, Scratch.empty(packing, 1)
-        arguments = query.shortlist(), metric, *layout, False, found.ravel(), found
-        _patience[kind] = 0 if is_compiled(search_blocks, *arguments) else PATIENCE
+        is_ready = is_compiled(search_blocks, shortlist, metric, *layout, False, rows, found)
+        is_ready |= is_few and is_compiled(scan, X, shortlist, metric, rows, found)
+        _patience[kind] = 0 if is_ready else PATIENCE
     cost = plain_cost(n_rows, codebook)
     is_affordable = _patience[kind] > cost * (_SEARCHES_AHEAD if is_repeated else 1)
     _patience[kind] = _patience[kind] - cost if is_affordable else 0

@@ -19,8 +19,9 @@ def cmeans(run: Run) -> Iterator[float]:
     for batches in epochs_of_batches(run):
         error, mass_so_far = 0.0, np.zeros(1)
         for batch in batches:
-            source, rows, gain = run.next_rows(batch.rows, batch.spreader)
-            leaves_out = source is run.source and gain == 1 and run.n_epochs < plan.n_epochs - 2
+            source, rows, gain = chosen = run.next_rows(batch.rows, batch.spreader)
+            is_whole = run.samples is None or chosen is run.samples.all_rows
+            leaves_out = is_whole and run.n_epochs < plan.n_epochs - 2
             matches = shares.match() if shares and leaves_out else None
             totals = run.codebook.totals(source, None if matches else rows, matches)
             error += gain * totals.error

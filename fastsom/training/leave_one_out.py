@@ -50,7 +50,7 @@ class LeaveOneOut:
         n_nodes, n_weights = len(run.plan.grid), len(self._table(run.plan.sigmas[0, 0]))
         for epoch in self._epochs():  # they may come from a file, and kernels do not check bounds
             shapes = epoch.bmus.shape, epoch.table.shape, epoch.gains.shape
-            fits = shapes == ((len(run.source),), (n_weights,), (n_nodes,))
+            fits = shapes == ((len(run.all_rows),), (n_weights,), (n_nodes,))
             if not fits or not -1 <= epoch.bmus.min() <= epoch.bmus.max() < n_nodes:
                 raise ValueError("The checkpoint does not match these rows. Delete it.")
 
@@ -60,7 +60,7 @@ class LeaveOneOut:
         nodes = codebook.values.astype(codebook.dtype, copy=False)
         tables, gains = [it.table for it in epochs], [it.gains for it in epochs]
         task = partial(_match_block, nodes, codebook.columns, self._tables, tables, gains)
-        blocks = self._run.source.reduce(task, operator.add, *(it.bmus for it in epochs))
+        blocks = self._run.all_rows.reduce(task, operator.add, *(it.bmus for it in epochs))
         return Matches(*map(np.concatenate, zip(*blocks, strict=True)))
 
     def remember(self, bmus: np.ndarray, batch: Batch, step: Step) -> None:

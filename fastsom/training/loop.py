@@ -49,7 +49,7 @@ def train(source: Source, settings: Settings, on_epoch: OnEpoch = _never_stop) -
     """
     data, settings = summarize(source, settings)
     if (count := count_starts(settings, data)) > 1:
-        settings = _best_start(data.on_pool(), settings, count)
+        settings = _best_start(data, settings, count)
     run = begin(data, settings, settings.make_rng())
     del data  # its sample may be large
     return _complete(run, on_epoch)
@@ -79,7 +79,13 @@ def summarize(source: Source, settings: Settings) -> tuple[Summary, Settings]:
     return data, replace(settings, skip_remote=False)
 
 
-def begin(data: Summary, settings: Settings, rng: np.random.Generator, least_nodes: int = 1) -> Run:
+def begin(
+    data: Summary,
+    settings: Settings,
+    rng: np.random.Generator,
+    least_nodes: int = 1,
+    is_trial: bool = False,
+) -> Run:
     """Settle every "auto", and lay out the initial codebook."""
     with serial_blas():
         grid = settings.grid or auto_grid(data, least_nodes)
@@ -88,8 +94,9 @@ def begin(data: Summary, settings: Settings, rng: np.random.Generator, least_nod
         initialize(settings, data, grid, rng, codebook.values)
         codebook.settle()
         run = Run(data.source, codebook, make_plan(settings, grid, data), rng)
-    if data.pool_size and (run.plan.is_sampled or not isinstance(data.source, MemorySource)):
-        run.samples = Samples(data, run.plan)
+    has_use_for_pool = run.plan.is_sampled or not isinstance(data.source, MemorySource)
+    if data.pool_size and run.plan.n_epochs and has_use_for_pool:
+        run.samples = Samples(data, run.plan, is_trial)
     if Scatter.suits(settings.metric, data.n_features):
         run.scatter_rows = Summary(data.as_source(), SAMPLE_ROWS).as_source()
     return run
@@ -107,7 +114,9 @@ def _complete(run: Run, on_epoch: OnEpoch) -> Run:
 def _best_start(data: Summary, settings: Settings, count: int) -> Settings:
     with serial_blas():
         candidates = starts(settings, data, settings.grid or auto_grid(data), count)
-    runs = (_complete(begin(data, it, it.make_rng()), _never_stop) for it in candidates)
+    runs = (
+        _complete(begin(data, it, it.make_rng(), is_trial=True), _never_stop) for it in candidates
+    )
     means = np.array(list(map(distortion_of, runs)))
     gain = _LEAST_AUTO_GAIN if is_auto(settings.n_init) else _LEAST_GAIN
     return candidates[np.argmax(means <= means.min() * (1 + gain))]

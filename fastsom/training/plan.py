@@ -17,7 +17,8 @@ _NODES_PER_DISTINCT_ROW = 2
 _FEW_NODES = 25
 _CMEANS_EPOCHS = 30
 MOST_UNSAMPLED = 8192  # rows
-_BRIEF_EPOCHS, _BRIEF_EASING = 22, 1.1  # an ordered start on much data needs few wide epochs
+# An ordered start on much data needs fewer epochs, if they lie a little closer towards the end.
+_BRIEF_EPOCHS, _BRIEF_EASING = 22, 1.1
 _STEPS_PER_NODE = 500
 _MINIBATCH_UPDATES = 32
 _PLAIN_EPOCHS = 3  # the first and the last two leave no row out
@@ -30,7 +31,7 @@ _LAST_SIGMA = {"gaussian": 0.6, "bubble": 1.0, "triangle": 1.45, "epanechnikov":
 # pull of about 1% between them, and then trains on until its nodes are at rest.
 SMALL_MAP, LARGE_MAP = 40, 80  # nodes
 _SMALL_LAST_SIGMA = {"gaussian": 1 / 3, "bubble": 0.99, "triangle": 1.01, "epanechnikov": 1.005}
-_SETTLING_EPOCHS, _SETTLING_PASSES = 170, 1
+_SETTLING_EPOCHS = 170
 
 # Few epochs over many rows are cut into stages, each with its own sigma and learning rate.
 _LEAST_STAGES = 64
@@ -196,10 +197,10 @@ def _leaves_one_out(settings: Settings, plan: Plan, data: Summary) -> bool:
 
 
 def _settling_epochs(data: Summary) -> int:
-    """A sample's own noise outweighs what more than a few passes' worth of epochs would gain."""
+    """A sample's own noise outweighs what more than one pass's worth of epochs would gain."""
     if not 0 < data.pool_size < data.n_samples:
         return _SETTLING_EPOCHS
-    return int(np.clip(_SETTLING_PASSES * data.n_samples / data.pool_size, 8, _SETTLING_EPOCHS))
+    return int(np.clip(data.n_samples / data.pool_size, 8, _SETTLING_EPOCHS))
 
 
 def auto_sigma(

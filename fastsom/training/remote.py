@@ -47,7 +47,7 @@ class Outline(NamedTuple):
             shift = np.linalg.norm(middle - centre)
             if data.source.has_gaps:  # a row may have only the feature in which they differ most
                 shift = abs(middle - centre).max() * np.sqrt(len(centre))
-            lows.append(abs(distances - shift))
+            lows.append((distances - shift).clip(0))
             highs.append(distances + shift)
         count = _most_remote(data) + 1
         high, low = (_greatest(np.concatenate(it), count) for it in (highs, lows))

@@ -61,7 +61,7 @@ def distortion_of(run: Run) -> float:
     plan = run.plan
     sigma = plan.sigmas[-1, -1] if plan.n_epochs else 0.0
     task = partial(distortions, run.codebook.export(), plan.grid, plan.neighborhood, sigma)
-    return mean_over(task, run.source)
+    return mean_over(task, run.all_rows)
 
 
 def _spread_rows(data: Summary, count: int, rng: np.random.Generator) -> np.ndarray:

@@ -48,6 +48,11 @@ class Run:
         lag = self.plan.is_sampled  # one more epoch then reads all rows
         return self.n_epochs >= self.plan.n_epochs or self._was_at_rest(self.n_epochs - lag)
 
+    @property
+    def all_rows(self) -> Source:
+        """The source, or a copy of it in memory."""
+        return self.source if self.samples is None else self.samples.all_rows.source
+
     def next_rows(self, members: np.ndarray | None, spreader: Spreader | None) -> Rows:
         """Return what an update reads: its `members`, unless the run has `samples`."""
         if self.samples is None or spreader is None:

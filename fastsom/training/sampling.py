@@ -20,7 +20,8 @@ from fastsom.training.summary import Summary
 _LEAST_ROWS = 4096
 _ROWS_PER_NODE = 24, 48  # least and most
 _POOL_SHARE = 1 / 4  # of the rows
-_AMPLE_ROWS, _AMPLE_VALUES = 2**15, 2**26  # these give rare groups their say on a map of few nodes
+_AMPLE_ROWS = 2**15  # the most for a map of few nodes, where small groups would else go unseen
+_AMPLE_VALUES, _MOST_VALUES = 2**26, 2**27  # the pool exceeds the first only to have its least rows
 _NARROW_MASS = 2.3  # the sum of h at the default last sigma, where the whole pool is read
 
 
@@ -36,22 +37,30 @@ def pool_size(source: Source, settings: Settings, n_nodes: int) -> int:
     """Return the size of the largest sample, or 0 if every epoch reads the source."""
     if not settings.takes_samples or (settings.metric.is_centred and source.is_sparse):
         return 0  # centred rows would be dense
-    ample = min(_AMPLE_ROWS, _AMPLE_VALUES // source.n_features)
-    least, most = (n_nodes * rows for rows in _ROWS_PER_NODE)
+    width = 1 if source.is_sparse else source.n_features
+    least, most = (max(n_nodes * rows, MOST_UNSAMPLED) for rows in _ROWS_PER_NODE)
+    if min(least, source.n_samples) * width > _MOST_VALUES:
+        return 0
+    wanted = min(int(_POOL_SHARE * source.n_samples), max(most, _AMPLE_ROWS))
     if n_nodes < LARGE_MAP:  # it comes to rest on the pool, and so needs more
-        least = max(least, ample)
-    return max(min(int(_POOL_SHARE * source.n_samples), max(most, ample)), least, MOST_UNSAMPLED)
+        wanted = _AMPLE_ROWS
+    return max(min(wanted, _AMPLE_VALUES // width), least)
 
 
 class Samples:
-    """The rows for each epoch of a full-batch run, from a summary's pool."""
+    """The rows for each epoch of a full-batch run, from a summary's pool.
 
-    def __init__(self, data: Summary, plan: Plan) -> None:
+    For the trial of a start, the pool stands in for all rows.
+    """
+
+    def __init__(self, data: Summary, plan: Plan, is_trial: bool) -> None:
         self._pool, self._plan, self._total_weight = data.pool, plan, data.total_weight
         self._most = int(min(data.pool_size, data.n_samples))
-        is_whole = data.n_samples <= data.pool_size and not plan.leave_one_out
-        source = data.pool if is_whole else data.source
-        self.all_rows = Rows(source, source.full_batch)
+        is_whole = data.n_samples <= data.pool_size
+        if plan.leave_one_out:  # its memory has an entry for each of the source's rows
+            is_whole = is_whole and len(data.pool) == len(data.source)
+        source = data.pool if is_whole or is_trial else data.source
+        self.all_rows = Rows(source, source.full_batch, data.total_weight / source.total_weight)
 
     def for_epoch(self, number: int, spreader: Spreader) -> Rows:
         """Return enough rows for an epoch that spreads its totals so."""

@@ -35,9 +35,7 @@ class Settings:
     batch_size: int | None
     shuffle: bool
     random_state: Any
-    is_count_auto: bool = (
-        False  # `n_epochs` is a variant's choice for "auto", and so allows samples
-    )
+    is_count_auto: bool = False  # a variant has put its own `n_epochs` for "auto"
     rows_are_nodes: bool = False  # and so are not cut to yes and no under a boolean metric
 
     @classmethod

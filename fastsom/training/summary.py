@@ -1,6 +1,5 @@
 """What the initial codebook and the automatic settings know about the data."""
 
-import copy
 import operator
 from collections.abc import Iterator
 from functools import cached_property, partial
@@ -40,13 +39,10 @@ class Summary:
         """Return a summary of other rows, with the same sizes."""
         return Summary(source, self._size, self.pool_size)
 
-    def on_pool(self) -> "Summary":
-        """Return the same statistics, with any pool standing in for all rows."""
-        if not self.pool_size:
-            return self
-        stand_in = copy.copy(self)
-        vars(stand_in).update(source=self.pool, pool=self.pool, _drawn=self._drawn)
-        return stand_in
+    @property
+    def is_sampled(self) -> bool:
+        """Whether the `sample` is less than all rows with their own weights."""
+        return self.n_samples > self._size
 
     @property
     def sample(self) -> Any:
@@ -187,7 +183,9 @@ class Summary:
     @property
     def n_dimensions(self) -> float:
         """The participation ratio: the count of equal, independent features that X is like."""
-        rows = spaced_rows(self.sample, _PAIRED_ROWS).astype(np.float64)
+        count = round(self.as_source().n_samples)
+        shares = (spaced_rows(np.arange(count), _PAIRED_ROWS) + 0.5) / count
+        rows = self.as_source().sample(shares).astype(np.float64)
         rows = rows if sparse.issparse(rows) else self.filled(rows) - self.mean
         rows = rows / (abs(rows).max() or 1)
         products = safe_sparse_dot(rows, rows.T, dense_output=True)

@@ -100,7 +100,8 @@ class Variant(CallbackSupportMixin, FittedMap, metaclass=ABCMeta):
         self._validate_params()
         draft, settings = copy.copy(self), Settings.of(self)
         source = self._open_source(draft, X, sample_weight, Workers(self.n_jobs), reset=True)
-        if isinstance(source, MemorySource) and source.n_active == 0:  # else it would take a pass
+        # Large data is checked by `summarize`, which needs no pass of its own for that.
+        if isinstance(source, MemorySource) and source.n_active == 0:
             raise ValueError(NO_USABLE_ROW)
         inputs = input_state(draft)
 

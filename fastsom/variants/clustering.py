@@ -203,9 +203,7 @@ class SOMClustering(ClusterMixin, Variant):
         if self.clusterer is None:
             check_graph_size(int(min(len(grid), data.n_active)))
         settings = ending_at(_LAST_SIGMA, replace(settings, grid=grid))
-        if settings.is_count_auto and (
-            drawn.sample.shape[0] < data.n_active or is_large(source.values)
-        ):
+        if settings.is_count_auto and (drawn.is_sampled or is_large(source.values)):
             training = drawn.as_source()
 
         def describe(run: Run) -> State:

@@ -48,7 +48,8 @@ class GrowingSOM(FitPredictMixin, Variant):
         The share by which a round enlarges the map, by one node at least.
     **params
         The keywords of `SOM`, which hold for each round. For cmeans ``n_epochs="auto"`` is 3, and
-        for the gaussian ``sigma="auto"`` falls from 1 to 0.4.
+        for the gaussian ``sigma="auto"`` falls from 1 to 0.4. With more than 8,192 rows, such
+        rounds read a sample until the map has its size.
 
     Attributes
     ----------
@@ -103,29 +104,30 @@ class GrowingSOM(FitPredictMixin, Variant):
             history = history_with(run)
             return run_state(run) | {"history_": history, "n_epochs_": len(history["shift"])}
 
+        takes_samples = settings.takes_samples and data.n_samples > MOST_UNSAMPLED
         while True:
             assert settings.grid is not None
             rows, size = data.source, max(_ROUND_ROWS_PER_NODE * len(settings.grid), _ROUND_ROWS)
-            if (
-                settings.is_count_auto
-                and len(settings.grid) < most
-                and max(size, MOST_UNSAMPLED) < data.n_samples
-            ):
+            if takes_samples and len(settings.grid) < most and size < data.n_samples:
                 rows = Summary(rows, size).as_source()
             run = train(rows, settings, partial(watch, describe))
-            labels, codebook = run.labels_and_hits()[0], run.codebook.export()
-            is_last = len(codebook) >= most or run.n_epochs == 0 or run.is_stopped
-            if not is_last:
-                errors = run.source.reduce(partial(_node_errors, codebook), np.add, labels)
-                is_last = errors.sum() <= self.error_threshold * run.source.total_weight
-            if is_last:
-                if rows is not data.source:
-                    labels = data.source.map(partial(bmus, codebook), Entry(np.int32))
+            codebook, is_whole = run.codebook.export(), rows is data.source
+            if len(codebook) >= most or run.n_epochs == 0 or run.is_stopped:
+                find = partial(bmus, codebook)
+                labels = (run.source if is_whole else data.source).map(find, Entry(np.int32))
                 return describe(run) | {"labels_": labels}
-            past = history_with(run)
+            labels = run.labels_and_hits()[0]
+            errors = run.source.reduce(partial(_node_errors, codebook), np.add, labels)
+            is_good = errors.sum() <= self.error_threshold * run.source.total_weight
+            if is_good and is_whole:
+                return describe(run) | {"labels_": labels}
+            past, settings = history_with(run), replace(settings, init=codebook, n_init=1)
+            if is_good:  # only all rows can tell, so the same grid is trained on them
+                takes_samples = False
+                continue
             count = min(max(math.ceil(self.growth * len(codebook)), 1), most - len(codebook))
             grid, codebook = grow(run.plan.grid, codebook, errors, count)
-            settings = replace(settings, grid=grid, init=codebook, n_init=1)
+            settings = replace(settings, grid=grid, init=codebook)
 
     def _checked_limit(self, grid: Any, data: Summary) -> int:
         """Return the most nodes that the map may grow to."""

@@ -8,13 +8,13 @@ from fastsom import SOM
 from fastsom.kernels.search import search_blocks
 from fastsom.search import tiled
 from tests.cases import FLOATS, HARD, assert_exact_search, hard_data, normal, run_alone, with_holes
-from tests.conftest import DEFAULT_GATES
+from tests.conftest import DEFAULT_PATIENCE
 
 
 @pytest.fixture
 def uncompiled(monkeypatch):
     monkeypatch.setattr(tiled, "_patience", {})
-    monkeypatch.setattr(tiled, "PATIENCE", DEFAULT_GATES[0])
+    monkeypatch.setattr(tiled, "PATIENCE", DEFAULT_PATIENCE)
     monkeypatch.setattr(tiled, "is_compiled", lambda *_: False)
 
 
@@ -33,6 +33,12 @@ def test_hard_data(name, dtype, uncompiled, monkeypatch):
 def test_any_scale(scale, uncompiled):
     X, C = hard_data("plain", 100, 50, 7)
     assert_exact_search(X * scale, C * scale, (2,))
+
+
+def test_only_blank_rows(uncompiled):
+    assert_array_equal(
+        SOM.from_codebook(normal(4, 3), (2, 2)).predict(np.full((1, 3), np.nan)), [-1]
+    )
 
 
 def test_a_fit_has_the_same_bits_either_way(request):
@@ -56,7 +62,7 @@ def test_much_work_or_many_small_jobs_end_the_wait(uncompiled, monkeypatch):
 
 
 def check_first_fits():
-    tiled.PATIENCE = DEFAULT_GATES[0]
+    tiled.PATIENCE = DEFAULT_PATIENCE
     for X in normal(2000, 20), with_holes(normal(2000, 20), 0.1):
         assert np.isfinite(SOM().fit(X).transform(X)).all()
     assert not search_blocks.signatures
@@ -64,7 +70,7 @@ def check_first_fits():
 
 
 def check_cached_kernels_are_used():
-    tiled.PATIENCE = DEFAULT_GATES[0]
+    tiled.PATIENCE = DEFAULT_PATIENCE
     SOM().fit(normal(2000, 20))
     assert search_blocks.stats.cache_hits
 

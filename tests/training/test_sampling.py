@@ -123,10 +123,28 @@ def test_a_checkpoint_goes_on_to_the_same_bits(tmp_path, monkeypatch):
     assert_array_equal(resumed.codebook_, SOM((9, 9)).fit(X).codebook_)
 
 
-def test_a_grown_map_that_stops_early_labels_all_rows():
-    som = GrowingSOM(error_threshold=3).fit(X := blobs(20_000))
-    assert len(som.grid_) < 100
+def test_a_grown_map_meets_its_threshold_on_all_rows():
+    som = GrowingSOM(error_threshold=2.2).fit(X := normal(20_000, 10))
+    assert 2.1 < som.quantization_error(X) <= 2.2
     assert_array_equal(som.labels_, som.predict(X))
+
+
+def test_weights_are_repeats_for_leave_one_out():
+    X = normal(100, 400)
+    weighted = SOM((9, 9)).fit(X, sample_weight=np.full(100, 25))
+    assert_allclose(weighted.codebook_, SOM((9, 9)).fit(X.repeat(25, axis=0)).codebook_, atol=1e-8)
+
+
+def test_starts_know_a_column_that_the_pool_lacks():
+    X = normal(100_000, 3)
+    X[np.arange(len(X)) != 78, 2] = np.nan
+    assert_allclose(SOM((3, 3), skip_remote=False).fit(X).codebook_[:, 2], X[78, 2])
+
+
+def test_rows_too_wide_for_a_pool_are_read_in_every_epoch(rows_read, monkeypatch):
+    monkeypatch.setattr("fastsom.training.sampling._MOST_VALUES", 20_000)
+    SOM((9, 9)).fit(normal(20_000, 3))
+    assert rows_read == [20_000] * 30
 
 
 class CountedFile(np.memmap):
@@ -181,3 +199,28 @@ def test_a_remote_row_in_large_data_is_skipped(form, tmp_path, monkeypatch):
     som = SOM().fit(counted(X, form, tmp_path))
     assert abs(som.codebook_).max() < 20
     assert_same_map(som, SOM().fit(X))
+
+
+def test_gaps_hide_no_remote_row_in_a_file(tmp_path, monkeypatch):
+    monkeypatch.setattr(files, "BLOCK_VALUES", 500 * 58)
+    X = 0.05 * normal(4000, 50)
+    X[:, 0] += np.repeat([1, -1], 2000)
+    X[100, 3], X[::500, 7] = 10, np.nan
+    assert abs(SOM().fit(counted(X, "file", tmp_path)).codebook_[:, 3]).max() < 0.2
+
+
+def test_leave_one_out_reads_a_small_file_four_times(tmp_path, monkeypatch):
+    monkeypatch.setattr(files, "BLOCK_VALUES", 60_000)
+    som = SOM((5, 5), n_init=1).fit(counted(X := normal(600, 400), "file", tmp_path))
+    assert CountedFile.n_read <= 4 * len(X) + 1
+    assert_same_map(som, SOM((5, 5), n_init=1).fit(X))
+
+
+def test_a_file_with_large_weights_gives_the_same_clusters(tmp_path, monkeypatch):
+    monkeypatch.setattr(files, "BLOCK_VALUES", 1200)
+    X, weights = normal(600, 4), np.random.default_rng(0).uniform(500, 5000, 600)
+    fits = [
+        SOMClustering(n_clusters=3).fit(it, sample_weight=weights)
+        for it in (X, counted(X, "file", tmp_path))
+    ]
+    assert_array_equal(fits[0].labels_, fits[1].labels_)
