@@ -74,6 +74,7 @@ def default_fit() -> Iterator[Row]:
 
     Version 0.1.0 reads all rows in each of 30 epochs. The two take turns, each in a process of its
     own. The errors are each map's own on all rows, and count as equal up to 0.5% and 0.015 more.
+    Only 0.1.0 chooses leave-one-out for shortdocs, which trades one error for the other.
     """
     with (
         tempfile.TemporaryDirectory() as folder,

@@ -1,8 +1,7 @@
 """Even samples of weighted rows, which do not depend on where the rows live."""
 
 import operator
-from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -11,11 +10,19 @@ from fastsom.data.source import Source, places_at, stack
 from fastsom.search import Searcher
 
 
-def even_samples(source: Source, sizes: Sequence[int]) -> list[MemorySource]:
-    """Return a sample of each size, or all active rows where those are fewer, in a single pass.
+class Request(NamedTuple):
+    """A sample's size, and whether a row that is drawn twice may come once, with a weight of 2."""
+
+    size: int
+    merges: bool = False
+
+
+def even_samples(source: Source, *requests: Request) -> list[MemorySource]:
+    """Return each sample, or all active rows where those are fewer, in a single pass.
 
     A weight of 2 gives the same sample as the row given twice.
     """
+    sizes = [request.size for request in requests]
 
     def held(values: Any, weights: np.ndarray | None = None) -> MemorySource:
         weights = None if weights is None or (weights == 1).all() else weights
@@ -30,15 +37,16 @@ def even_samples(source: Source, sizes: Sequence[int]) -> list[MemorySource]:
     parts, part_weights = zip(*source.reduce(_with_weights, operator.add), strict=True)
     values, weights = stack(parts), np.concatenate(part_weights)
 
-    def draw(size: int) -> MemorySource:
+    def draw(size: int, merges: bool) -> MemorySource:
         if source.n_samples <= size:
             return held(values, weights)
-        rows, counts = np.unique(
-            places_at(_even_shares(size), weights.cumsum()), return_counts=True
-        )
+        rows = places_at(_even_shares(size), weights.cumsum())
+        if not merges:
+            return held(values[rows])
+        rows, counts = np.unique(rows, return_counts=True)
         return held(values[rows], counts * 1.0)
 
-    return list(map(draw, sizes))
+    return [draw(*request) for request in requests]
 
 
 def active_rows(block: Searcher, weights: np.ndarray | None) -> Any:

@@ -18,7 +18,7 @@ _FEW_NODES = 25
 _CMEANS_EPOCHS = 30
 MOST_UNSAMPLED = 8192  # rows
 # An ordered start on much data needs fewer epochs, if they lie a little closer towards the end.
-_BRIEF_EPOCHS, _BRIEF_EASING = 22, 1.1
+_BRIEF_EPOCHS, _BRIEF_EASING = 24, 1.05
 _STEPS_PER_NODE = 500
 _MINIBATCH_UPDATES = 32
 _PLAIN_EPOCHS = 3  # the first and the last two leave no row out

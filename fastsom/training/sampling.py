@@ -17,9 +17,10 @@ from fastsom.training.plan import LARGE_MAP, MOST_UNSAMPLED, Plan
 from fastsom.training.settings import Settings
 from fastsom.training.summary import Summary
 
-_LEAST_ROWS = 4096
-_ROWS_PER_NODE = 24, 48  # least and most
-_POOL_SHARE = 1 / 4  # of the rows
+_LEAST_ROWS = 2048
+# The noise in a node's mean grows with the features, so wider rows need more for each node.
+_LOG_WIDTHS, _ROWS_PER_NODE = np.log([3, 32, 400]), (20, 32, 56)
+_LEAST_SHARE, _MOST_SHARE = 0.25, 0.7  # of the rows
 _AMPLE_ROWS = 2**15  # the most for a map of few nodes, where small groups would else go unseen
 _AMPLE_VALUES, _MOST_VALUES = 2**26, 2**27  # the pool exceeds the first only to have its least rows
 _NARROW_MASS = 2.3  # the sum of h at the default last sigma, where the whole pool is read
@@ -37,14 +38,16 @@ def pool_size(source: Source, settings: Settings, n_nodes: int) -> int:
     """Return the size of the largest sample, or 0 if every epoch reads the source."""
     if not settings.takes_samples or (settings.metric.is_centred and source.is_sparse):
         return 0  # centred rows would be dense
-    width = 1 if source.is_sparse else source.n_features
-    least, most = (max(n_nodes * rows, MOST_UNSAMPLED) for rows in _ROWS_PER_NODE)
-    if min(least, source.n_samples) * width > _MOST_VALUES:
+    width, n_rows = 1 if source.is_sparse else source.n_features, source.n_samples
+    needed = n_nodes * np.interp(np.log(source.n_features), _LOG_WIDTHS, _ROWS_PER_NODE)
+    least = max(min(needed, _MOST_SHARE * n_rows), MOST_UNSAMPLED)
+    least = min(least, max(_MOST_VALUES // width, n_nodes * _ROWS_PER_NODE[0], MOST_UNSAMPLED))
+    if min(least, n_rows) * width > _MOST_VALUES:
         return 0
-    wanted = min(int(_POOL_SHARE * source.n_samples), max(most, _AMPLE_ROWS))
+    wanted = min(_LEAST_SHARE * n_rows, max(1.5 * needed, _AMPLE_ROWS))
     if n_nodes < LARGE_MAP:  # it comes to rest on the pool, and so needs more
         wanted = _AMPLE_ROWS
-    return max(min(wanted, _AMPLE_VALUES // width), least)
+    return int(max(min(wanted, _AMPLE_VALUES // width), least))
 
 
 class Samples:

@@ -65,8 +65,8 @@ class Settings:
     def takes_samples(self) -> bool:
         """Whether early epochs may read a sample of the rows."""
         is_batch = self.algorithm == "cmeans" and self.batch_size is None
-        is_map = self.neighborhood.last_ring > 0 and self.leave_one_out is not True
-        return is_batch and is_map and (self.is_count_auto or is_auto(self.n_epochs))
+        is_free = self.is_count_auto or is_auto(self.n_epochs)
+        return is_batch and is_free and self.neighborhood.last_ring > 0
 
     def with_auto_epochs(self, count: int) -> Self:
         """Return the settings in which "auto" means so many epochs of cmeans."""

@@ -11,7 +11,7 @@ from scipy.sparse.linalg import aslinearoperator
 from sklearn.utils.extmath import safe_sparse_dot
 
 from fastsom.data import MemorySource, Source
-from fastsom.data.samples import active_rows, even_samples
+from fastsom.data.samples import Request, active_rows, even_samples
 from fastsom.parallel import serial_blas
 from fastsom.search import Metric, Searcher
 from fastsom.search.frame import spaced_rows
@@ -63,20 +63,20 @@ class Summary:
         """A second sample, of `pool_size` rows, which is searched as the source is."""
         source = self.source
         if not isinstance(source, MemorySource):
-            return self._drawn[1].searched_by(source.opener, is_repeated=True)
-        if self.n_samples <= self.pool_size:
+            drawn = self._drawn[1]
+        elif self.n_samples > self.pool_size:
+            (drawn,) = even_samples(source, Request(self.pool_size, merges=True))
+        else:
             return source
-        return even_samples(source, [self.pool_size])[0].searched_by(
-            source.opener, is_repeated=True
-        )
+        return drawn.searched_by(source.opener, is_repeated=True)
 
     @cached_property
     def _drawn(self) -> list[MemorySource]:
         """The sample, and if reading takes a pass over the data, the pool from the same pass."""
-        with_pool = self.pool_size and not isinstance(self.source, MemorySource)
-        return even_samples(
-            self.source, [self._size, self.pool_size] if with_pool else [self._size]
-        )
+        requests = [Request(self._size)]
+        if self.pool_size and not isinstance(self.source, MemorySource):
+            requests.append(Request(self.pool_size, merges=True))
+        return even_samples(self.source, *requests)
 
     def fit_metric(self, metric: Metric) -> Metric:
         """Return the metric with any scale that it takes from data. Refuse data it cannot see."""

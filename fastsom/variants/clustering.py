@@ -65,7 +65,7 @@ class SOMClustering(ClusterMixin, Variant):
         `connectivity` parameter.
     **params
         The keywords of `SOM`. For the gaussian, ``sigma="auto"`` ends at 0.2. For cmeans,
-        ``n_epochs="auto"`` is 20, over an even sample of at most 131,072 rows.
+        ``n_epochs="auto"`` is 20, over samples of at most 131,072 rows.
 
     Attributes
     ----------

@@ -66,7 +66,7 @@ def test_given_epochs_and_k_means_read_all_rows(params, rows_read):
 @pytest.mark.parametrize("params", [{"grid": (3, 3)}, {"grid": (9, 9), "sigma": 3, "tol": 0.05}])
 def test_a_map_at_rest_on_a_sample_still_reads_all_rows(params, rows_read):
     som = SOM(**{"tol": 0.01, "n_init": 1} | params).fit(X := blobs(100_000))
-    assert som.n_epochs_ < 28
+    assert som.n_epochs_ < 30
     assert rows_read.count(len(X)) == 1
     assert rows_read[-1] == len(X)
 
