@@ -7,11 +7,11 @@ from hypothesis import HealthCheck, settings
 # The matrices here are small, and idle BLAS threads spin on a busy machine.
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 
-from fastsom.search import sketch, tiled
+from fastsom.search import plain, sketch, tiled
 
 # Small tests are meant for the tuned paths, which would else wait for more work.
-DEFAULT_PATIENCE = tiled.PATIENCE
-tiled.PATIENCE, tiled.TREE_WORK, sketch.SETUP_SHARE = 0, 0, 100
+DEFAULT_PATIENCE = plain.PATIENCE
+plain.PATIENCE, tiled.TREE_WORK, sketch.SETUP_SHARE = 0, 0, 100
 
 settings.register_profile(
     "quick",

@@ -2,24 +2,21 @@
 
 Scores only shortlist. Against the true distance D in the points' units, a score is at most
 ``slack * (|point|^2 + D)`` too high, and at most that plus four times the product of the sketches'
-rests too low. Every node that could win within these bounds goes to `rank_node`.
+rests too low. Every node that could win within these bounds is measured and ranked.
 """
-
-from typing import NamedTuple
 
 import numpy as np
 
 from fastsom.kernels.coarse import CoarseBlock, coarse_slack, round_block, score_coarsely
-from fastsom.kernels.distance import EUCLIDEAN, TANIMOTO, Shortlist, rank_node
+from fastsom.kernels.distance import EUCLIDEAN, TANIMOTO, Shortlist
 from fastsom.kernels.jit import ZERO, inner, kernel
 from fastsom.kernels.layout import TILE, Packing, Scratch, Tiling, Tree
-from fastsom.kernels.ranking import Ranking
-from fastsom.kernels.score import UNDERFLOW, is_complete, score_tile
+from fastsom.kernels.score import is_complete, score_tile
+from fastsom.kernels.shortlist import Doubt, error_cap, measure_shortlists, node_in, widen
 from fastsom.kernels.sketch import load_block
 from fastsom.kernels.vector import (
     LANES,
     Vector,
-    first_lane,
     fma,
     lane_of,
     lanes_within,
@@ -37,7 +34,6 @@ from fastsom.kernels.vector import (
 # Huge coordinates are clipped, which can only lower a score. So a score this high is no upper
 # bound, and its row shortlists every node.
 _TRUSTED = np.float32(1e28)
-_EVERY_NODE = np.float32(1e37)  # above all scores but the padding's, which are infinite
 _INFINITY = np.float32(np.inf)
 # A sketch's padding adds at most 2 * padding * (|x|^2 + |c|^2) to a distance between sketches, and
 # that sum is below 3 * (|x|^2 + D). The coordinates' drift adds 2.5 * padding * (|x|^2 + D).
@@ -69,31 +65,6 @@ def _tally(scores: np.ndarray, n_slots: int, limit: Vector) -> Vector:
         total = total + where_less(limit, load(scores, at * LANES), zero, mark)
         mark = mark + splat(np.float32(1))
     return total
-
-
-class _Doubt(NamedTuple):
-    """How far off a block's scores may be: `share` of the numbers in them, and at most `cap`."""
-
-    norms: Vector
-    share: float
-    cap: Vector
-    trusted: np.float32
-
-
-@inner
-def _widen(bound: Vector, doubt: _Doubt, n_scores: float) -> Vector:
-    """Return `bound` plus the errors of so many scores."""
-    size = doubt.norms + maximum(bound, splat(np.float32(0)))
-    error = minimum(size * splat(np.float32(doubt.share)), doubt.cap)
-    limit = fma(error, splat(np.float32(n_scores)), bound + splat(UNDERFLOW))
-    return where_less(size, splat(doubt.trusted), limit, splat(_EVERY_NODE))
-
-
-@inner
-def _error_cap(norms: Vector, longest: float, slack: float, product_slack: float) -> Vector:
-    """Return the most that a Euclidean score is off, which is little if all nodes are short."""
-    both = sqrt(norms) + splat(np.float32(longest))
-    return both * fma(both, splat(np.float32(slack)), splat(np.float32(product_slack * longest)))
 
 
 @inner
@@ -138,12 +109,6 @@ def _list_seeds(
 
 
 @inner
-def _node_in(slot: int, kept: np.ndarray, tile_nodes: np.ndarray) -> int:
-    at, size = np.uint32(slot), np.uint32(TILE)
-    return ZERO + tile_nodes[kept[at // size], at % size]
-
-
-@inner
 def _write_nodes(
     slots: Vector,
     kept: np.ndarray,
@@ -153,63 +118,7 @@ def _write_nodes(
     nearest: np.ndarray,
 ) -> None:
     for lane in range(LANES):
-        nearest[rows[lane], rank] = _node_in(int(lane_of(slots, lane)), kept, tile_nodes)
-
-
-@inner
-def _lanes_waiting(scratch: Scratch, slot: int, undecided: int) -> int:
-    return lanes_within(load(scratch.scores, slot * LANES), load(scratch.limits, ZERO)) & undecided
-
-
-@inner
-def _measure_shortlists(
-    shortlist: Shortlist,
-    metric: int | None,
-    packing: Packing,
-    tile_nodes: np.ndarray,
-    scratch: Scratch,
-    undecided: int,
-    likeliest: Vector,
-    n_slots: int,
-    doubt: _Doubt,
-    nearest: np.ndarray,
-) -> int:
-    """Rank the nodes that score within the limits of the `undecided` lanes.
-
-    Each row begins with its `likeliest` slot, since that lowers its limit most. Returns how many
-    of the other nodes were within their limit only by the scores' errors.
-    """
-    codebook, tolerance, (distances, errors) = shortlist
-    scores, limits, counts, k = scratch.scores, scratch.limits, scratch.counts, nearest.shape[1]
-    errors_of_two = _widen(load(limits, ZERO), doubt, 2.0) - load(limits, ZERO)
-    for lane in range(LANES):
-        counts[lane] = 0
-    n_close, slot, coming, waiting = 0, -1, -1, undecided
-    while True:
-        while waiting == 0 and coming < n_slots:
-            slot = coming
-            if slot >= 0:
-                waiting = _lanes_waiting(scratch, slot, undecided)
-            coming += 1
-            while coming < n_slots and _lanes_waiting(scratch, coming, undecided) == 0:
-                coming += 1
-            if coming < n_slots:
-                prefetch_row(codebook, _node_in(coming, scratch.kept, tile_nodes), 64)
-        if waiting == 0:
-            return n_close
-        lane = first_lane(waiting)
-        waiting &= waiting - 1
-        at = slot if slot >= 0 else int(lane_of(likeliest, lane))
-        n_close += slot >= 0 and scores[at, lane] + lane_of(errors_of_two, lane) > limits[lane]
-        node = _node_in(at, scratch.kept, tile_nodes)
-        row, own = scratch.members[lane], slice(lane * k, (lane + 1) * k)
-        own_list = Shortlist(codebook, tolerance, Ranking(distances[own], errors[own]))
-        x = packing.source[row]
-        counts[lane] = rank_node(x, own_list, metric, node, nearest[row], counts[lane])
-        if counts[lane] == k:
-            known = splat(np.float32(distances[own.stop - 1] * tolerance * packing.unit))
-            limits[lane] = min(limits[lane], lane_of(_widen(known, doubt, 1.0), lane))
-        scores[at, lane] = _INFINITY
+        nearest[rows[lane], rank] = node_in(int(lane_of(slots, lane)), kept, tile_nodes)
 
 
 @kernel
@@ -260,11 +169,12 @@ def search_blocks(
             is_coarse, steps = True, round_block(block, norms, width, pairs)
             rounding = coarse_slack(width)
         coarse = CoarseBlock(pairs, norms, steps)
+        # The cap holds only for nodes, so the centres of balls are judged by the `loose` doubt.
         slack = packing.slack + _SKETCH_SLACK * packing.padding + rounding
-        loose = doubt = _Doubt(sizes, slack / (1 - slack), splat(_INFINITY), trusted)
+        loose = doubt = Doubt(sizes, slack / (1 - slack), splat(_INFINITY), trusted)
         if metric is None:
-            cap = _error_cap(norms, tiling.longest, packing.slack, 2.1 * packing.padding + rounding)
-            doubt = _Doubt(sizes, loose.share, cap, trusted)
+            cap = error_cap(norms, tiling.longest, packing.slack, 2.1 * packing.padding + rounding)
+            doubt = Doubt(sizes, loose.share, cap, trusted)
 
         # Likewise, the tree earns credit by the leaves that it skips. Without credit, a block goes
         # through all leaves.
@@ -272,11 +182,10 @@ def search_blocks(
         n_seeds = n_leaves
         if uses_tree:
             n_seeds = _list_seeds(members, nearest, tree, first, stamps, seeds)
-        # Leaves are tested against bound * growth + floor, which is a quicker form of `_widen`.
+        # Leaves are tested against bound * growth + floor, which is a quicker form of `widen`.
         growth = splat(np.float32(1 + 4 * loose.share))
-        floor = _widen(
-            splat(np.float32(0)), _Doubt(sizes, loose.share, loose.cap, half_trusted), 4.0
-        )
+        cautious = Doubt(sizes, loose.share, loose.cap, half_trusted)
+        floor = widen(splat(np.float32(0)), cautious, 4.0)
         bound = reach = splat(_INFINITY)
         reached_from = -1
         for rank in range(k):
@@ -306,7 +215,7 @@ def search_blocks(
                 else:
                     n_inner += 1
                     if reached_from != seed:  # the bound seldom falls while a seed is walked
-                        reach, reached_from = _widen(_widen(bound, loose, 2.0), loose, 2.0), seed
+                        reach, reached_from = widen(widen(bound, loose, 2.0), loose, 2.0), seed
                         reach = sqrt(reach) if is_squared else reach
                     for place in range(TILE):
                         span, child = reach + splat(radii[tile, place]), children[tile, place]
@@ -326,7 +235,7 @@ def search_blocks(
         undecided = 0 if k <= _FEW_RANKS and n_slots < 2**22 else all_members
         store(bounds, (k - 1) * LANES, bound)
         for rank in range(0 if undecided else k):
-            limit = _widen(load(bounds, rank * LANES), doubt, 2.0)  # one too low, one too high
+            limit = widen(load(bounds, rank * LANES), doubt, 2.0)  # one too low, one too high
             tally = _tally(scores, n_slots, limit)
             slots, before = tally - before - count, tally
             undecided |= lanes_within(count, slots) | lanes_within(slots, splat(np.float32(-1)))
@@ -339,8 +248,8 @@ def search_blocks(
         if is_rough:
             _write_nodes(likeliest, kept, tile_nodes, members, ZERO, nearest)
             continue
-        store(scratch.limits, ZERO, _widen(bound, doubt, 2.0))
-        n_close = _measure_shortlists(
+        store(scratch.limits, ZERO, widen(bound, doubt, 2.0))
+        n_close = measure_shortlists(
             shortlist,
             metric,
             packing,

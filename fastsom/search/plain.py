@@ -3,19 +3,36 @@
 Compiling the tuned search takes seconds, in which this one could train dozens of small maps.
 """
 
+from collections.abc import Callable
+
 import numpy as np
 
 from fastsom.search.frame import median_row
 
+PATIENCE = 1.5  # rough seconds that a process spends in these searches before it compiles
+_patience: dict[tuple, float] = {}  # what is left of that, for each form of the kernel
+_SEARCHES_AHEAD = 20  # of a fit
 _ROUNDOFF = 2.0**-53
 _CHUNK_VALUES = 2**22  # of all pairs' differences, were every node a close call
 
 
-def plain_cost(n_rows: int, codebook: np.ndarray) -> float:
-    """Return the rough seconds that `plain_nearest` takes."""
-    return (
-        2e-4 + codebook.size * 2e-8 + n_rows * (2e-7 + len(codebook) * 3e-9 + codebook.size * 1e-10)
-    )
+def is_patient(
+    kind: tuple,
+    has_kernel: Callable[[], bool],
+    n_rows: int,
+    codebook: np.ndarray,
+    is_repeated: bool,
+) -> bool:
+    """Return whether to search in NumPy, and if so, charge that to the patience for its `kind`."""
+    if kind not in _patience:
+        _patience[kind] = 0 if has_kernel() else PATIENCE
+    if not (left := _patience[kind]):
+        return False
+    row_seconds = 2e-7 + 3e-9 * len(codebook) + 1e-10 * codebook.size
+    seconds = 2e-4 + 2e-8 * codebook.size + n_rows * row_seconds
+    is_affordable = left > seconds * (_SEARCHES_AHEAD if is_repeated else 1)
+    _patience[kind] = left - seconds if is_affordable else 0
+    return is_affordable
 
 
 def plain_nearest(X: np.ndarray, codebook: np.ndarray, k: int) -> np.ndarray:

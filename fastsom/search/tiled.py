@@ -30,7 +30,7 @@ from fastsom.kernels.tree import sort_rows
 from fastsom.parallel import Workers, serial_blas
 from fastsom.search.frame import Frame, spaced_rows
 from fastsom.search.index import NO_TILING, NO_TREE, Index, compact_order
-from fastsom.search.plain import plain_cost, plain_nearest
+from fastsom.search.plain import is_patient, plain_nearest
 from fastsom.search.sketch import LastAxes, Sketch, choose_axes
 
 _FEW_ROWS = 12
@@ -38,15 +38,12 @@ _FEW_PAIRS = 16_000
 _WIDEST_BLOCK = 2**18  # features; past this, float32 scores are too coarse to shortlist
 _NODES_FOR_TREE = 160
 _ROWS_FOR_TREE = 1024
-_NODES_PER_FEATURE = 4
+_NODES_PER_FEATURE = 4  # with fewer, a tree saves less than sketching the rows for hints costs
 TREE_WORK = 6e7  # multiply-adds of an exhaustive search; building a tree takes about as long
 _FEATURES_FOR_COARSE = 8
 _ROWS_FOR_COARSE = 1024
 _NODES_PER_HINT = 3 * TILE
-_SPIED_ROWS = 61
-PATIENCE = 1.5  # seconds that a process spends in plain searches before it compiles
-_SEARCHES_AHEAD = 20  # of a fit
-_patience: dict[tuple, float] = {}  # what is left of that, by the types of a search
+_SPIED_ROWS = 61  # these tell whether the rows have hints
 _SPAN_ROWS = 2**15
 _LONGEST_SPAN = 4e6  # rough nanoseconds; longer ones, searched whole, would leave threads idle
 
@@ -130,7 +127,7 @@ class TiledSearch:
 
         n_pairs = len(chosen) * len(codebook) * (1 + width / 64)
         is_few = len(chosen) <= _FEW_ROWS or n_pairs <= _FEW_PAIRS or width > _WIDEST_BLOCK
-        if _waits_to_compile(query, len(chosen), is_few, is_repeated=hints is not None):
+        if self._waits_to_compile(query, len(chosen), is_few):
             with serial_blas():
                 found[chosen] = plain_nearest(self._X[chosen], codebook, k)
         elif is_few:
@@ -153,6 +150,21 @@ class TiledSearch:
     def _frame(self) -> Frame:
         return Frame(self._X, self._metric)
 
+    def _waits_to_compile(self, query: _Query, n_rows: int, is_few: bool) -> bool:
+        X, codebook, metric, found = query
+
+        def has_kernel() -> bool:
+            packing, shortlist, rows = self._frame.pack(X), query.shortlist(), found.ravel()
+            if is_few and is_compiled(scan, X, shortlist, metric, rows, found):
+                return True
+            layout = packing, NO_TILING, NO_TREE, Scratch.empty(packing, 1)
+            return is_compiled(search_blocks, shortlist, metric, *layout, False, rows, found)
+
+        kind, is_repeated = (X.dtype, codebook.dtype, metric, is_few), self._hints is not None
+        return metric in (None, EUCLIDEAN) and is_patient(
+            kind, has_kernel, n_rows, codebook, is_repeated
+        )
+
     def _scan(self, query: _Query, rows: np.ndarray) -> None:
         def task(start: int, stop: int) -> None:
             scan(query.X, query.shortlist(), query.metric, rows[start:stop], query.found)
@@ -169,7 +181,7 @@ class TiledSearch:
             frame = frame if axes is None else Sketch(self._frame, axes, self._workers)
         points = frame.points(query.codebook)
         least_nodes = max(_NODES_FOR_TREE, 8 * k)
-        if frame.has_rest and not has_hints:  # finding hints would sketch each row once more
+        if frame.has_rest and not has_hints:
             least_nodes = max(least_nodes, _NODES_PER_FEATURE * width)
         is_worth_it = (
             n_rows >= _ROWS_FOR_TREE and n_rows * n_nodes * (points.shape[1] + 16) >= TREE_WORK
@@ -235,24 +247,6 @@ class TiledSearch:
             query.search(packing, index, is_rough)(rows[start:stop], query.found)
 
         return search, len(rows), cost
-
-
-def _waits_to_compile(query: _Query, n_rows: int, is_few: bool, is_repeated: bool) -> bool:
-    """Return whether to search in NumPy: only until there is work to pay for compiling."""
-    X, codebook, metric, found = query
-    kind = X.dtype, codebook.dtype, metric, is_few
-    if metric not in (None, EUCLIDEAN) or _patience.get(kind, 1) <= 0:
-        return False
-    if kind not in _patience:
-        packing, shortlist, rows = Frame(X, metric).pack(X), query.shortlist(), found.ravel()
-        layout = packing, NO_TILING, NO_TREE, Scratch.empty(packing, 1)
-        is_ready = is_compiled(search_blocks, shortlist, metric, *layout, False, rows, found)
-        is_ready |= is_few and is_compiled(scan, X, shortlist, metric, rows, found)
-        _patience[kind] = 0 if is_ready else PATIENCE
-    cost = plain_cost(n_rows, codebook)
-    is_affordable = _patience[kind] > cost * (_SEARCHES_AHEAD if is_repeated else 1)
-    _patience[kind] = _patience[kind] - cost if is_affordable else 0
-    return is_affordable
 
 
 def _sorted(rows: np.ndarray, hints: np.ndarray, index: Index) -> np.ndarray:

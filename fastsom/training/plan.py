@@ -78,10 +78,8 @@ def auto_size(n_samples: float) -> float:
 def auto_grid(data: Summary, least: int = 1) -> Grid:
     """Return about 5 sqrt(n) nodes, with sides like the two leading spreads but at most 2:1."""
     # Repeats, and so weights such as populations, need no nodes of their own.
-    n_nodes = min(
-        auto_size(data.n_samples), max(_NODES_PER_DISTINCT_ROW * data.n_distinct, _FEW_NODES)
-    )
-    n_nodes = max(n_nodes, least)
+    room = max(_NODES_PER_DISTINCT_ROW * data.n_distinct, _FEW_NODES)
+    n_nodes = max(min(auto_size(data.n_samples), room), least)
     first, second = np.append(data.axis_spreads, 0)[:2]
     ratio = first / max(second, first / 2) if first > 0 else 1
     rows, most = round(math.sqrt(n_nodes / ratio)), max(_MOST_AUTO_NODES, least)
@@ -92,9 +90,7 @@ def make_plan(settings: Settings, grid: Grid, data: Summary) -> Plan:
     """Settle the settings for this grid and this data."""
     algorithm = settings.algorithm
     n_epochs, batch_size = settings.n_epochs, settings.batch_size
-    is_sampled = (
-        data.pool_size > 0 and data.n_samples > MOST_UNSAMPLED and _pulls_neighbors(settings, grid)
-    )
+    is_sampled = _is_sampled(settings, grid, data)
     if is_auto(n_epochs):
         n_epochs = _auto_epochs(settings, grid, data)
     is_brief = is_sampled and is_auto(settings.sigma) and _starts_ordered(settings, grid)
@@ -115,14 +111,7 @@ def make_plan(settings: Settings, grid: Grid, data: Summary) -> Plan:
     if progress.size == 1 and is_auto(settings.sigma):  # a wide sigma would only shrink the map
         settings = replace(settings, sigma=auto_sigma(settings, grid, leave_one_out=False)[1])
     row_weight = data.total_weight / data.n_active
-    plan_at = partial(
-        _plan_at,
-        settings,
-        grid,
-        batch_size=batch_size,
-        row_weight=row_weight,
-        is_sampled=is_sampled,
-    )
+    plan_at = partial(_plan_at, settings, grid, batch_size, row_weight, is_sampled=is_sampled)
     plan = plan_at(progress)
     is_full_batch = algorithm == "cmeans" and batch_size == data.n_active
     if _leaves_one_out(settings, plan, data) and n_epochs > _PLAIN_EPOCHS:
@@ -140,15 +129,15 @@ def stream_plan(settings: Settings, progress: float, weights: np.ndarray) -> Pla
     """Return the plan of one pass over rows of these `weights`, at a point of the schedules."""
     assert settings.grid is not None
     batch_size = min(settings.batch_size or len(weights), len(weights))
-    return _plan_at(settings, settings.grid, np.array([[progress]]), batch_size, weights.mean())
+    return _plan_at(settings, settings.grid, batch_size, weights.mean(), np.array([[progress]]))
 
 
 def _plan_at(
     settings: Settings,
     grid: Grid,
-    progress: np.ndarray,
     batch_size: int,
     row_weight: float,
+    progress: np.ndarray,
     leave_one_out: bool = False,
     is_sampled: bool = False,
 ) -> Plan:
@@ -226,9 +215,11 @@ def _starts_ordered(settings: Settings, grid: Grid) -> bool:
     return is_sheet and is_flat and settings.neighborhood.kind == "gaussian"
 
 
-def _pulls_neighbors(settings: Settings, grid: Grid) -> bool:
-    """Return False for k-means: a map whose BMUs never pull another node."""
-    plan = _plan_at(settings, grid, np.linspace(0, 1, _CMEANS_EPOCHS), 1, 1.0)
+def _is_sampled(settings: Settings, grid: Grid, data: Summary) -> bool:
+    """Return whether early epochs read samples. A map whose nodes pull no others is k-means."""
+    if not data.pool_size or data.n_samples <= MOST_UNSAMPLED:
+        return False
+    plan = _plan_at(settings, grid, 1, 1.0, np.linspace(0, 1, _CMEANS_EPOCHS))
     spread = grid._topology.spreader(plan.neighborhood, plan.sigmas.max(), with_self=False)
     return bool(spread(np.ones((len(grid), 1)), Workers(1)).any())
 

@@ -22,7 +22,7 @@ _LEAST_ROWS = 2048
 _LOG_WIDTHS, _ROWS_PER_NODE = np.log([3, 32, 400]), (20, 32, 56)
 _LEAST_SHARE, _MOST_SHARE = 0.25, 0.7  # of the rows
 _AMPLE_ROWS = 2**15  # the most for a map of few nodes, where small groups would else go unseen
-_AMPLE_VALUES, _MOST_VALUES = 2**26, 2**27  # the pool exceeds the first only to have its least rows
+_MOST_VALUES = 10**8
 _NARROW_MASS = 2.3  # the sum of h at the default last sigma, where the whole pool is read
 
 
@@ -38,16 +38,15 @@ def pool_size(source: Source, settings: Settings, n_nodes: int) -> int:
     """Return the size of the largest sample, or 0 if every epoch reads the source."""
     if not settings.takes_samples or (settings.metric.is_centred and source.is_sparse):
         return 0  # centred rows would be dense
-    width, n_rows = 1 if source.is_sparse else source.n_features, source.n_samples
-    needed = n_nodes * np.interp(np.log(source.n_features), _LOG_WIDTHS, _ROWS_PER_NODE)
-    least = max(min(needed, _MOST_SHARE * n_rows), MOST_UNSAMPLED)
-    least = min(least, max(_MOST_VALUES // width, n_nodes * _ROWS_PER_NODE[0], MOST_UNSAMPLED))
-    if min(least, n_rows) * width > _MOST_VALUES:
+    n_rows, room = source.n_samples, _MOST_VALUES // (1 if source.is_sparse else source.n_features)
+    if min(max(n_nodes * _ROWS_PER_NODE[0], MOST_UNSAMPLED), n_rows) > room:
         return 0
-    wanted = min(_LEAST_SHARE * n_rows, max(1.5 * needed, _AMPLE_ROWS))
+    needed = n_nodes * np.interp(np.log(source.n_features), _LOG_WIDTHS, _ROWS_PER_NODE)
+    ample = min(_LEAST_SHARE * n_rows, max(1.5 * needed, _AMPLE_ROWS))
     if n_nodes < LARGE_MAP:  # it comes to rest on the pool, and so needs more
-        wanted = _AMPLE_ROWS
-    return int(max(min(wanted, _AMPLE_VALUES // width), least))
+        ample = _AMPLE_ROWS
+    wanted = max(min(needed, _MOST_SHARE * n_rows), ample)
+    return int(max(min(wanted, room), MOST_UNSAMPLED))
 
 
 class Samples:
@@ -75,11 +74,11 @@ class Samples:
         # Few rows of a small sample were in the last one, so there is none to leave out.
         if self._plan.leave_one_out and 4 * size > most:
             return self.all_rows
-        if 1.2 * size > most:
+        if 1.2 * size > most:  # picking rows would save next to nothing
             return Rows(pool, pool.full_batch, self._total_weight / pool.total_weight)
         edges = np.arange(size + 1) * most // size
-        places = edges[:-1] + np.random.default_rng(number).random(size) * np.diff(edges)
-        members = places.astype(np.int32)
+        steps = np.random.default_rng(number).random(size) * np.diff(edges)
+        members = edges[:-1].astype(np.int32) + steps.astype(np.int32)
         if pool.weights is None:
             return Rows(pool, members, self._total_weight / size)
         members = places_at((members + 0.5) / most, np.cumsum(pool.weights))

@@ -28,6 +28,7 @@ class Summary:
     """Statistics of weighted rows, from a sample if they are many. Gaps count as the mean.
 
     A weight of 2 gives the same statistics as the row given twice, and 0 as the row left out.
+    `pool_size` is from `fastsom.training.sampling`.
     """
 
     def __init__(self, source: Source, size: int | None = None, pool_size: int = 0) -> None:

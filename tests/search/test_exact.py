@@ -49,6 +49,7 @@ def taken(monkeypatch):
         return tasks(search, query, packing, index, rows, is_rough)
 
     monkeypatch.setattr(tiled, "scan", scan)
+    monkeypatch.setattr(tiled, "is_patient", lambda *_: False)  # it would inspect the mock
     monkeypatch.setattr(tiled.TiledSearch, "_tasks", spy)
     return lambda: paths | ({"scan"} if scan.called else set())
 

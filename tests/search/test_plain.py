@@ -6,15 +6,15 @@ from numpy.testing import assert_array_equal
 
 from fastsom import SOM
 from fastsom.kernels.search import search_blocks
-from fastsom.search import tiled
+from fastsom.search import plain, tiled
 from tests.cases import FLOATS, HARD, assert_exact_search, hard_data, normal, run_alone, with_holes
 from tests.conftest import DEFAULT_PATIENCE
 
 
 @pytest.fixture
 def uncompiled(monkeypatch):
-    monkeypatch.setattr(tiled, "_patience", {})
-    monkeypatch.setattr(tiled, "PATIENCE", DEFAULT_PATIENCE)
+    monkeypatch.setattr(plain, "_patience", {})
+    monkeypatch.setattr(plain, "PATIENCE", DEFAULT_PATIENCE)
     monkeypatch.setattr(tiled, "is_compiled", lambda *_: False)
 
 
@@ -45,24 +45,24 @@ def test_a_fit_has_the_same_bits_either_way(request):
     compiled = SOM().fit(X := normal(2000, 10))
     request.getfixturevalue("uncompiled")
     assert_array_equal(SOM().fit(X).codebook_, compiled.codebook_)
-    assert all(tiled._patience.values())
+    assert all(plain._patience.values())
 
 
 def test_much_work_or_many_small_jobs_end_the_wait(uncompiled, monkeypatch):
     SOM((20, 20), n_epochs=1).fit(normal(100_000, 3))
-    assert list(tiled._patience.values()) == [0]
-    tiled._patience.clear()
-    monkeypatch.setattr(tiled, "PATIENCE", 0.01)
+    assert list(plain._patience.values()) == [0]
+    plain._patience.clear()
+    monkeypatch.setattr(plain, "PATIENCE", 0.01)
     som, X = SOM.from_codebook(normal(9, 3), (3, 3)), normal(5, 3)
     som.predict(X)
-    assert all(tiled._patience.values())
+    assert all(plain._patience.values())
     for _ in range(100):
         som.predict(X)
-    assert not any(tiled._patience.values())
+    assert not any(plain._patience.values())
 
 
 def check_first_fits():
-    tiled.PATIENCE = DEFAULT_PATIENCE
+    plain.PATIENCE = DEFAULT_PATIENCE
     for X in normal(2000, 20), with_holes(normal(2000, 20), 0.1):
         assert np.isfinite(SOM().fit(X).transform(X)).all()
     assert not search_blocks.signatures
@@ -70,7 +70,7 @@ def check_first_fits():
 
 
 def check_cached_kernels_are_used():
-    tiled.PATIENCE = DEFAULT_PATIENCE
+    plain.PATIENCE = DEFAULT_PATIENCE
     SOM().fit(normal(2000, 20))
     assert search_blocks.stats.cache_hits
 
