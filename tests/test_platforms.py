@@ -2,6 +2,7 @@
 
 import shutil
 from pathlib import Path
+from unittest.mock import patch
 
 import numpy as np
 import pytest
@@ -10,6 +11,7 @@ from scipy import sparse
 
 import fastsom
 from fastsom.search import tiled
+from fastsom.search.sketch import Choice
 from tests import naive
 from tests.cases import (
     GRIDS,
@@ -55,6 +57,8 @@ def check_other_input(n_rows):
 def check_coarse_scores(n_rows):
     tiled.HAS_QUICK_PAIRS, tiled._ROWS_FOR_COARSE = True, 1
     check_search((n_rows, 503, 9), names=["rows-midway"])
+    with patch.object(tiled, "choose_scores", return_value=Choice(in_bytes=True)):
+        check_search((n_rows, 503, 9), names=["rows-midway"])
 
 
 def check_compiled():

@@ -27,10 +27,11 @@ class Tiling(NamedTuple):
 
     tiles: np.ndarray
     tile_nodes: np.ndarray
-    tile_rests: np.ndarray  # the longest rest of each leaf's sketches
+    tile_rests: np.ndarray  # the longest rest of each leaf's sketches, or its greatest blur
     longest: float  # the norm of the longest point
     pairs: np.ndarray  # these two are empty unless there are coarse scores
     steps: np.ndarray
+    blurs: np.ndarray  # empty unless those are from bytes
 
 
 class Tree(NamedTuple):
@@ -49,7 +50,7 @@ class Scratch(NamedTuple):
     starts: np.ndarray  # where each of those begins in the flattened source
     slab: np.ndarray  # a few features of their points, before those are sketched
     block: np.ndarray  # their points, feature by feature
-    pairs: np.ndarray  # the same as int16 pairs
+    pairs: np.ndarray  # the same, rounded and joined into words
     scores: np.ndarray  # against the nodes of the kept leaves
     kept: np.ndarray  # the leaves that may hold a nearest node
     seeds: np.ndarray  # the tiles from which the tree is walked

@@ -7,7 +7,13 @@ rests too low. Every node that could win within these bounds is measured and ran
 
 import numpy as np
 
-from fastsom.kernels.coarse import CoarseBlock, coarse_slack, round_block, score_coarsely
+from fastsom.kernels.coarse import (
+    CoarseBlock,
+    coarse_slack,
+    round_block,
+    round_block_to_bytes,
+    score_coarsely,
+)
 from fastsom.kernels.distance import EUCLIDEAN, TANIMOTO, Shortlist
 from fastsom.kernels.jit import ZERO, inner, kernel
 from fastsom.kernels.layout import TILE, Packing, Scratch, Tiling, Tree
@@ -164,11 +170,13 @@ def search_blocks(
 
         # Coarse scores earn credit by their speed and lose it by close calls. Without credit, a
         # block gets float32 scores, and the credit slowly returns.
-        is_coarse, steps, rounding = False, norms, 0.0
-        if metric is None and len(tiling.steps) > 0 and coarse_credit >= 0:
-            is_coarse, steps = True, round_block(block, norms, width, pairs)
-            rounding = coarse_slack(width)
-        coarse = CoarseBlock(pairs, norms, steps)
+        is_coarse = metric is None and len(tiling.steps) > 0 and coarse_credit >= 0
+        coarse, rounding = CoarseBlock(pairs, norms, norms, splat(np.float32(0))), 0.0
+        if metric is None and len(tiling.blurs) > 0:
+            coarse = round_block_to_bytes(block, norms, width, pairs) if is_coarse else coarse
+            rests = coarse.blurs + coarse.blurs
+        elif metric is None and is_coarse:
+            coarse, rounding = round_block(block, norms, width, pairs), coarse_slack(width)
         # The cap holds only for nodes, so the centres of balls are judged by the `loose` doubt.
         slack = packing.slack + _SKETCH_SLACK * packing.padding + rounding
         loose = doubt = Doubt(sizes, slack / (1 - slack), splat(_INFINITY), trusted)

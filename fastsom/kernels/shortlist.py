@@ -53,7 +53,10 @@ def widen(bound: Vector, doubt: Doubt, n_scores: float) -> Vector:
 def error_cap(norms: Vector, longest: float, slack: float, product_slack: float) -> Vector:
     """Return the most that a Euclidean score is off, which is little if all nodes are short."""
     both = sqrt(norms) + splat(np.float32(longest))
-    return both * fma(both, splat(np.float32(slack)), splat(np.float32(product_slack * longest)))
+    # The slack is 5 times the error's share of this square, to hold for |x|^2 + D instead.
+    return both * fma(
+        both, splat(np.float32(slack / 5)), splat(np.float32(product_slack * longest))
+    )
 
 
 @inner

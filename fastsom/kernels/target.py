@@ -31,3 +31,5 @@ def _count_lanes() -> int:
 LANES = _count_lanes()
 # Whether one int16 pair product is quicker than two float32 multiply-adds.
 HAS_QUICK_PAIRS = ("+avx512vnni" if "+avx512f" in _FEATURES else "+avx2") in _FEATURES
+# The lanes of a register in which one instruction adds up four products of bytes, or 0.
+QUAD_LANES = 16 if "+avx512vnni" in _FEATURES and LANES >= 16 else 8 * ("+avxvnni" in _FEATURES)

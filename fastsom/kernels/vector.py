@@ -8,6 +8,7 @@ the start of a C-ordered array, and are not checked.
 import math
 import operator
 from collections.abc import Callable
+from functools import reduce
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -18,7 +19,7 @@ from numba.extending import lower_builtin, models, register_model, type_callable
 from numpy.typing import DTypeLike
 
 from fastsom.kernels.jit import Function, inner
-from fastsom.kernels.target import LANES
+from fastsom.kernels.target import LANES, QUAD_LANES
 
 Vector: TypeAlias = np.ndarray
 
@@ -91,6 +92,13 @@ def _shuffle(builder: Any, vector: Any, lanes: list[int], second: Any = None) ->
     return builder.shuffle_vector(vector, second or vector, ir.VectorType(_INT, len(lanes))(lanes))
 
 
+def _join(builder: Any, parts: list[Any]) -> Any:
+    if len(parts) == 1:
+        return parts[0]
+    low, high = _join(builder, parts[: len(parts) // 2]), _join(builder, parts[len(parts) // 2 :])
+    return _shuffle(builder, low, list(range(2 * low.type.count)), high)
+
+
 def _emit_splat(builder: Any, scalar: Any) -> Any:
     vector = ir.VectorType(scalar.type, LANES)(ir.Undefined)
     return _shuffle(builder, builder.insert_element(vector, scalar, _INT(0)), [0] * LANES)
@@ -123,19 +131,15 @@ def _emit_load_across(builder: Any, data: Any, starts: Any, offset: Any) -> Any:
             builder.bitcast(builder.gep(builder.gep(data, [offset]), [start]), quad), align=4
         )
 
-    def join(parts: list[Any]) -> Any:
-        if len(parts) == 1:
-            return parts[0]
-        low, high = join(parts[: len(parts) // 2]), join(parts[len(parts) // 2 :])
-        return _shuffle(builder, low, list(range(2 * low.type.count)), high)
-
     def weave(a: Any, b: Any, *picks: int) -> Any:
         firsts = range(0, LANES, 4)
         return _shuffle(
             builder, a, [at + it % 4 + it // 4 * LANES for at in firsts for it in picks], b
         )
 
-    a, b, c, d = (join([load_quad(lane) for lane in range(first, LANES, 4)]) for first in range(4))
+    a, b, c, d = (
+        _join(builder, list(map(load_quad, range(first, LANES, 4)))) for first in range(4)
+    )
     pairs = [(weave(a, b, *picks), weave(c, d, *picks)) for picks in ((0, 4, 1, 5), (2, 6, 3, 7))]
     vectors = [weave(*pair, *picks) for pair in pairs for picks in ((0, 1, 4, 5), (2, 3, 6, 7))]
     return cgutils.pack_array(builder, vectors)
@@ -160,6 +164,29 @@ def _emit_add_pair_products(builder: Any, a: Any, b: Any, total: Any) -> Any:
     products = builder.mul(*(builder.sext(builder.bitcast(it, halves), wide) for it in (a, b)))
     even, odd = (_shuffle(builder, products, list(range(at, 2 * LANES, 2))) for at in (0, 1))
     return builder.add(total, builder.add(even, odd))
+
+
+def _emit_to_quads(builder: Any, *vectors: Any) -> Any:
+    words = ir.VectorType(_INT, LANES)
+    parts = (builder.shl(builder.fptosi(it, words), words(8 * at)) for at, it in enumerate(vectors))
+    return reduce(builder.or_, parts)
+
+
+def _emit_add_quad_products(builder: Any, a: Any, b: Any, total: Any) -> Any:
+    """Name the instruction, since LLVM does not find it by itself. Without it, spell it out."""
+    if not QUAD_LANES:
+        octets, wide = ir.VectorType(ir.IntType(8), 4 * LANES), ir.VectorType(_INT, 4 * LANES)
+        a, b = builder.bitcast(a, octets), builder.bitcast(b, octets)
+        products = builder.mul(builder.zext(a, wide), builder.sext(b, wide))
+        parts = (_shuffle(builder, products, list(range(at, 4 * LANES, 4))) for at in range(4))
+        return reduce(builder.add, parts, total)
+    name, sums = f"llvm.x86.avx512.vpdpbusd.{32 * QUAD_LANES}", []
+    for first in range(0, LANES, QUAD_LANES):
+        own = [
+            _shuffle(builder, it, list(range(first, first + QUAD_LANES))) for it in (total, a, b)
+        ]
+        sums.append(_call_llvm(builder, name, own[0].type, *own))
+    return _join(builder, sums)
 
 
 def _emit_prefetch(builder: Any, data: Any, offset: Any) -> Any:
@@ -220,6 +247,25 @@ def add_pair_products(a: Vector, b: Vector, total: Vector) -> Vector:
     """Add to each lane of `total` the dot product of the pairs in `a` and `b`."""
     products = a.view(np.int16).astype(np.int32) * b.view(np.int16)
     return total + products[::2] + products[1::2]
+
+
+@_primitive(lambda a, b, c, d: _VectorType(types.int32), _emit_to_quads)
+def to_quads(a: Vector, b: Vector, c: Vector, d: Vector) -> Vector:
+    """Join four vectors of whole numbers from 0 to 255 lane by lane, as int32."""
+    return np.column_stack([a, b, c, d]).astype(np.uint8).view(np.int32).ravel()
+
+
+@_primitive(lambda a, b, total: total, _emit_add_quad_products)
+def add_quad_products(a: Vector, b: Vector, total: Vector) -> Vector:
+    """Add to each lane of `total` the dot product of `a`'s unsigned and `b`'s signed bytes."""
+    products = a.view(np.uint8).astype(np.int32) * b.view(np.int8)
+    return total + products.reshape(-1, 4).sum(axis=1, dtype=np.int32)
+
+
+@_primitive(lambda a: a, _lanewise("llvm.rint"))
+def rint(a: Vector) -> Vector:
+    """Round each lane to a whole number."""
+    return np.rint(a)
 
 
 @_primitive(lambda value: _VectorType(value), _emit_splat)

@@ -5,7 +5,7 @@ from functools import partial
 
 import numpy as np
 
-from fastsom.kernels.coarse import round_tiles
+from fastsom.kernels.coarse import round_tiles, round_tiles_to_bytes
 from fastsom.kernels.layout import TILE, Tiling, Tree
 from fastsom.kernels.tree import enclose_runs, fill_tiles, split_keys
 from fastsom.parallel import Workers
@@ -20,6 +20,7 @@ NO_TILING = Tiling(
     _NO_STEPS.ravel(),
     0.0,
     _NO_PAIRS,
+    _NO_STEPS,
     _NO_STEPS,
 )
 
@@ -48,7 +49,7 @@ class Index:
         tile_nodes = _fill(tiles[: counts[0]], points, self.order, workers)
         rests = tiles[: counts[0], -1].max(axis=1) if has_rest else np.zeros(counts[0], np.float32)
         longest = math.sqrt(tiles[: counts[0], 0][tile_nodes >= 0].max())
-        self.tiling = Tiling(tiles, tile_nodes, rests, longest, _NO_PAIRS, _NO_STEPS)
+        self.tiling = Tiling(tiles, tile_nodes, rests, longest, _NO_PAIRS, _NO_STEPS, _NO_STEPS)
         self.tree = self._grow_tree(counts, workers) if has_tree else NO_TREE
 
     def allow_coarse_scores(self, workers: Workers) -> None:
@@ -58,6 +59,18 @@ class Index:
         steps = np.empty((len(tiles), TILE), np.float32)
         workers.run(partial(round_tiles, tiles, coordinates, steps), len(tiles), tiles[0].size)
         self.tiling = self.tiling._replace(pairs=coordinates.view(np.int32)[..., 0], steps=steps)
+
+    def allow_byte_scores(self, workers: Workers) -> None:
+        """Add the tiles as bytes, if they are not sketches."""
+        tiles, n_leaves = self.tiling.tiles, len(self.tiling.tile_nodes)
+        coordinates = np.zeros((len(tiles), (tiles.shape[1] + 2) // 4 + 1, TILE, 4), np.int8)
+        steps, blurs = np.empty((2, len(tiles), TILE), np.float32)
+        tiling = self.tiling._replace(
+            pairs=coordinates.view(np.int32)[..., 0], steps=steps, blurs=blurs
+        )
+        task = partial(round_tiles_to_bytes, tiles, coordinates, tiling)
+        workers.run(task, len(tiles), 2 * tiles[0].size)
+        self.tiling = tiling._replace(tile_rests=blurs[:n_leaves].max(axis=1))
 
     def _grow_tree(self, counts: list[int], workers: Workers) -> Tree:
         points, tiles = self.points, self.tiling.tiles

@@ -1,4 +1,4 @@
-"""Sketches of wide rows, and the choice of their axes and rank.
+"""Sketches of wide rows, and the choice between their ranks and scores in bytes.
 
 Neighbouring nodes are alike, so a codebook lies near far fewer axes than its rows do. A sketch's
 score is off by the product of a row's rest and a node's rest, so axes that leave the nodes short
@@ -7,11 +7,14 @@ rests give tight bounds, however noisy the rows are.
 
 import math
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 from scipy import linalg
 
+from fastsom.kernels.coarse import MOST_FEATURES
 from fastsom.kernels.layout import TILE, Packing
+from fastsom.kernels.target import QUAD_LANES
 from fastsom.parallel import Workers, serial_blas
 from fastsom.search.frame import ROUNDOFF, Frame, scoring_slack, spaced_rows
 
@@ -26,6 +29,7 @@ _SCORE_COST = 0.4  # of a coordinate against a node, of which some are coarse an
 _MEASURE_COST = 11  # of a feature of a node that is measured in full
 _MEASURE_FEATURES = 400  # that cost as much as picking out and ranking such a node
 _SETUP_COST = 12  # of a feature of an axis against a node, in finding the axes
+_BYTE_SHARE = 0.5
 SETUP_SHARE = 0.15  # of a search without a sketch, which finding the axes may take
 
 
@@ -59,7 +63,7 @@ class Sketch:
         drift = n_terms * ROUNDOFF * math.sqrt(rank)
         # The rest comes from a difference of squares, and is lengthened to cover its error.
         self._padding = drift * (2 + drift) + (n_terms + rank + 16) * ROUNDOFF
-        self._slack = scoring_slack(rank + 1) + n_terms * ROUNDOFF  # of the row's norm
+        self._slack = scoring_slack(rank + 1) + 5 * n_terms * ROUNDOFF  # of the row's norm
 
     def pack(self, rows: np.ndarray) -> Packing:
         """Describe `rows` for the search kernel, which sketches them as it goes."""
@@ -83,23 +87,37 @@ class Sketch:
         return out
 
 
-def choose_axes(
+class Choice(NamedTuple):
+    """How wide rows are scored: by a sketch along `axes`, in bytes, or else in neither way."""
+
+    axes: np.ndarray | None = None
+    in_bytes: bool = False
+
+
+def choose_scores(
     frame: Frame, X: np.ndarray, n_rows: int, codebook: np.ndarray, k: int, last: LastAxes
-) -> np.ndarray | None:
-    """Return the axes with which `n_rows` of `X` are searched quickest, or None for no sketch."""
+) -> Choice:
+    """Return the quickest way to search `n_rows` of `X`, from a probe of a few of them."""
     n_nodes, width = codebook.shape
     if width < _LEAST_WIDTH or len(ranks := _ranks_to_try(n_rows, n_nodes, width, last.rank)) == 0:
-        return None
+        return Choice()
     # Evenly spaced nodes could all lie in a few columns of the grid.
     nodes = frame.points(codebook[np.random.default_rng(0).permutation(n_nodes)[:_PROBE_NODES]])
     rows = frame.points(spaced_rows(X, _PROBE_ROWS))
+    # All shares are of the cost of scoring all features in int16.
+    rival_share = _MEASURE_COST * (width + _MEASURE_FEATURES) / (_SCORE_COST * nodes.size)
     with serial_blas(), np.errstate(all="ignore"):
+        probe, bar = _Probe(rows, nodes, k), 1.0
+        if QUAD_LANES and width <= MOST_FEATURES:
+            bar = min(bar, _BYTE_SHARE + rival_share * probe.rivals_in_bytes())
+        without_sketch = Choice(in_bytes=bar < 1)
+        if len(ranks := ranks[_scoring_shares(ranks, n_nodes, width) < 0.8 * bar]) == 0:
+            return without_sketch
         last.axes = axes = _leading_axes(nodes, ranks[-1], last.axes)
-        n_rivals = _count_rivals(rows, nodes, axes.astype(np.float32), ranks, k)
-    measuring = _MEASURE_COST * (width + _MEASURE_FEATURES) * n_rivals * n_nodes / len(nodes)
-    shares = _scoring_shares(ranks, n_nodes, width) + measuring / (_SCORE_COST * codebook.size)
-    last.rank = rank = int(ranks[shares.argmin()]) if shares.min() < 1 else 0
-    return axes[:, :rank] if rank else None
+        n_rivals = probe.rivals_in_sketches(axes.astype(np.float32), ranks)
+    shares = _scoring_shares(ranks, n_nodes, width) + rival_share * n_rivals
+    last.rank = rank = int(ranks[shares.argmin()]) if shares.min() < bar else 0
+    return Choice(axes[:, :rank]) if rank else without_sketch
 
 
 def _scoring_shares(ranks: np.ndarray, n_nodes: int, width: int) -> np.ndarray:
@@ -129,19 +147,35 @@ def _leading_axes(points: np.ndarray, rank: int, known: np.ndarray | None) -> np
     return axes
 
 
-def _count_rivals(
-    rows: np.ndarray, nodes: np.ndarray, axes: np.ndarray, ranks: np.ndarray, k: int
-) -> np.ndarray:
-    """Return for each rank how many nodes a row's sketch cannot tell from its `k` nearest."""
-    x, c = rows @ axes, nodes @ axes
-    x_rests, c_rests = (
-        np.sqrt((np.vecdot(a, a)[:, None] - np.cumsum(b * b, axis=1)[:, ranks - 1]).clip(0))
-        for a, b in ((rows, x), (nodes, c))
-    )
-    lead = np.tile(np.vecdot(nodes, nodes) / -2, (len(rows), 1))
-    k, counts = min(k, len(nodes)), np.empty(len(ranks))
-    least = np.partition(lead + rows @ nodes.T, -k)[:, -k, None]
-    for at, part in enumerate(map(slice, [0, *ranks], ranks)):
-        lead += x[:, part] @ c[:, part].T
-        counts[at] = np.count_nonzero(lead + np.outer(x_rests[:, at], c_rests[:, at]) >= least)
-    return np.maximum(counts / len(rows) - k, 0)
+class _Probe:
+    """Counts a row's *rivals*: the nodes that its scores cannot tell from its `k` nearest."""
+
+    def __init__(self, rows: np.ndarray, nodes: np.ndarray, k: int) -> None:
+        self._rows, self._nodes, self._k = rows, nodes, min(k, len(nodes))
+        self._offsets = np.vecdot(nodes, nodes) / -2
+        self._closeness = rows @ nodes.T + self._offsets
+        self._least = np.partition(self._closeness, -self._k)[:, -self._k, None]
+
+    def rivals_in_bytes(self) -> float:
+        """Return the mean count, for rounding errors of the usual size."""
+        (x, x_errors), (c, c_errors) = (
+            (np.sqrt(np.vecdot(it, it)), abs(it).max(axis=1) * math.sqrt(it.shape[1] / 12) / 127)
+            for it in (self._rows, self._nodes)
+        )
+        return self._count(self._closeness + np.outer(x, c_errors) + np.outer(x_errors, c))
+
+    def rivals_in_sketches(self, axes: np.ndarray, ranks: np.ndarray) -> np.ndarray:
+        """Return the mean count for each rank."""
+        x, c = self._rows @ axes, self._nodes @ axes
+        x_rests, c_rests = (
+            np.sqrt((np.vecdot(a, a)[:, None] - np.cumsum(b * b, axis=1)[:, ranks - 1]).clip(0))
+            for a, b in ((self._rows, x), (self._nodes, c))
+        )
+        lead, counts = np.tile(self._offsets, (len(x), 1)), np.empty(len(ranks))
+        for at, part in enumerate(map(slice, [0, *ranks], ranks)):
+            lead += x[:, part] @ c[:, part].T
+            counts[at] = self._count(lead + np.outer(x_rests[:, at], c_rests[:, at]))
+        return counts
+
+    def _count(self, most_closeness: np.ndarray) -> float:
+        return max(np.count_nonzero(most_closeness >= self._least) / len(self._rows) - self._k, 0)

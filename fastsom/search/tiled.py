@@ -9,7 +9,7 @@ All paths give the same, exact result:
 - *sketched*: wide, complete Euclidean rows are scored by sketches, if those leave few nodes to
   measure;
 - *coarse*: complete Euclidean rows or their sketches get int16 scores, while those leave few close
-  calls.
+  calls. Wide rows without a sketch get int8 scores, where the CPU is quick at those.
 """
 
 from collections.abc import Callable
@@ -31,7 +31,7 @@ from fastsom.parallel import Workers, serial_blas
 from fastsom.search.frame import Frame, spaced_rows
 from fastsom.search.index import NO_TILING, NO_TREE, Index, compact_order
 from fastsom.search.plain import is_patient, plain_nearest
-from fastsom.search.sketch import LastAxes, Sketch, choose_axes
+from fastsom.search.sketch import LastAxes, Sketch, choose_scores
 
 _FEW_ROWS = 12
 _FEW_PAIRS = 16_000
@@ -175,10 +175,12 @@ class TiledSearch:
     def _lay_out(self, query: _Query, n_rows: int, has_hints: bool) -> tuple[Packing, Index]:
         """Return the rows and the nodes as points: sketched if that pays, or with all features."""
         (n_nodes, width), k = query.codebook.shape, query.found.shape[1]
-        frame: Frame | Sketch = self._frame
+        axes, in_bytes = None, False
         if self._metric is None:
-            axes = choose_axes(self._frame, self._X, n_rows, query.codebook, k, self._last_axes)
-            frame = frame if axes is None else Sketch(self._frame, axes, self._workers)
+            axes, in_bytes = choose_scores(
+                self._frame, self._X, n_rows, query.codebook, k, self._last_axes
+            )
+        frame = self._frame if axes is None else Sketch(self._frame, axes, self._workers)
         points = frame.points(query.codebook)
         least_nodes = max(_NODES_FOR_TREE, 8 * k)
         if frame.has_rest and not has_hints:
@@ -190,7 +192,9 @@ class TiledSearch:
         order = self._compact_order(points, n_rows) if has_tree else np.arange(n_nodes)
         index = Index(points, order, self._metric, frame.has_rest, has_tree, self._workers)
         pays = _FEATURES_FOR_COARSE <= points.shape[1] <= MOST_FEATURES
-        if pays and n_rows >= _ROWS_FOR_COARSE and HAS_QUICK_PAIRS and self._metric is None:
+        if in_bytes:
+            index.allow_byte_scores(self._workers)
+        elif pays and n_rows >= _ROWS_FOR_COARSE and HAS_QUICK_PAIRS and self._metric is None:
             index.allow_coarse_scores(self._workers)
         return frame.pack(self._X), index
 

@@ -10,6 +10,7 @@ from numpy.testing import assert_array_equal
 
 from fastsom import SOM
 from fastsom.search import tiled
+from fastsom.search.sketch import Choice
 from tests import naive
 from tests.cases import (
     ALGORITHMS,
@@ -117,12 +118,30 @@ def test_any_axes_and_nodes_near_the_centre(length, name, dtype, monkeypatch):
     X, C = hard_data(name, 300, 170, 131, low_rank)
     C = np.median(X, axis=0) + length * (C - np.median(X, axis=0))
     axes = np.linalg.svd(low_rank(300, 131))[2][:12].T
-    monkeypatch.setattr(tiled, "choose_axes", lambda *_: axes)
+    monkeypatch.setattr(tiled, "choose_scores", lambda *_: Choice(axes))
     monkeypatch.setattr(tiled, "HAS_QUICK_PAIRS", True)
     monkeypatch.setattr(tiled, "_ROWS_FOR_COARSE", 1)
     monkeypatch.setattr(tiled, "_ROWS_FOR_TREE", 1)
     monkeypatch.setattr(tiled, "_NODES_PER_FEATURE", 0)
     assert_exact_search(X.astype(dtype), C.astype(dtype), (1, 2, 5))
+
+
+@pytest.mark.parametrize("name", HARD)
+@pytest.mark.parametrize(
+    "sizes",
+    [(70, 503, 64), (70, 260, 131), (1061, 229, 13, low_rank)],
+    ids=["even", "odd", "pruned"],
+)
+def test_byte_scores(sizes, name, monkeypatch):
+    monkeypatch.setattr(tiled, "choose_scores", lambda *_: Choice(in_bytes=True))
+    assert_exact_search(*(part.astype(np.float32) for part in hard_data(name, *sizes)))
+
+
+def test_bytes_serve_wide_rows_that_no_sketch_suits(monkeypatch):
+    monkeypatch.setattr("fastsom.search.sketch.QUAD_LANES", 8)
+    monkeypatch.setattr(tiled.Index, "allow_byte_scores", allow := Mock())
+    line_of(normal(600, 200, seed=1)).predict(normal(300, 200))
+    assert allow.called
 
 
 @settings(max_examples=120)
