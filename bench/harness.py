@@ -143,16 +143,24 @@ def quality(X: Matrix, codebook: np.ndarray, metric: str = "euclidean") -> Quali
     return Quality(float(distances[:, 0].mean()), float((steps.max(axis=0) > 1).mean()))
 
 
-def as_good_as(theirs: Quality, X: Matrix, soms: Sequence[SOM], metric: str = "euclidean") -> SOM:
-    """Return the first map that errs no more than a peer, or else the one that comes nearest."""
-    excess = []
-    for som in soms:
-        ours = quality(X, som.fit(X).codebook_, metric)
-        if ours.is_within(theirs):
-            return som
-        gaps = ours.quantization / theirs.quantization - 1, ours.topographic - theirs.topographic
-        excess.append(max(gaps))
-    return soms[np.argmin(excess)]
+def as_good_as(
+    theirs: Quality, X: Matrix, *ladders: Sequence[SOM], metric: str = "euclidean"
+) -> SOM:
+    """Return the first map that errs no more than a peer, or else the one that comes nearest.
+
+    Along a ladder σ rises, and with it the quantization error, so it is left once that is too high.
+    """
+    excess = {}
+    for ladder in ladders:
+        for som in ladder:
+            ours = quality(X, som.fit(X).codebook_, metric)
+            if ours.is_within(theirs):
+                return som
+            gap = ours.quantization / theirs.quantization - 1
+            excess[som] = max(gap, ours.topographic - theirs.topographic)
+            if gap > 0:
+                break
+    return min(excess, key=excess.__getitem__)
 
 
 def figure(value: float, digits: int = 3) -> str:

@@ -28,7 +28,7 @@ _HEADLINES = {  # the columns of a section that the README repeats, and its titl
     },
     "libraries": {
         "data, map": "data, map",
-        "fastsom": "10 epochs",
+        "fastsom": "fastsom",
         "library": "SOM library",
         "ratio": "times as fast",
     },

@@ -68,7 +68,7 @@ def libraries() -> Iterator[Row]:
     """The standard fit against batch maps with the same epochs and range of σ.
 
     fastersom has its default random start, and python-som its principal-axes start. fastsom's last
-    σ is raised from 1 until neither of its errors is above the peer's.
+    σ is raised, and if need be its epochs doubled, until neither of its errors is above the peer's.
     """
     for case in (*CASES, SENTENCES[0]):
         X = case.load()
@@ -77,10 +77,17 @@ def libraries() -> Iterator[Row]:
             fits["python-som"] = peers.python_som(X, case.side)
         for peer, fit in fits.items():
             their_errors = quality(X, fit())
-            som = as_good_as(their_errors, X, case.ending_at(np.arange(20, 33) / 20))
+            sigmas = np.arange(19, 33) / 20
+            ladders = (case.ending_at(sigmas, n_epochs=count) for count in (10, 20, 40))
+            som = as_good_as(their_errors, X, *ladders)
             ours, theirs = race({"ours": partial(som.fit, X), peer: fit}, warm=[peer]).values()
             errors = quality(X, som.codebook_)
-            cells = {"data, map": case, "library": peer, "last σ": figure(som.sigma[1])}
+            cells = {
+                "data, map": case,
+                "library": peer,
+                "epochs": som.n_epochs,
+                "last σ": figure(som.sigma[1]),
+            }
             cells |= speed_up(ours, theirs, "peer", 2, errors.is_within(their_errors))
             yield cells | {"fastsom's errors": errors, "peer's errors": their_errors}
 

@@ -27,14 +27,14 @@ def sparse() -> Iterator[Row]:
 
     `BSom` has the same epochs and range of radius, and is Euclidean on the same unit rows. All
     errors use the cosine distance. Its map is barely ordered, and so has a low quantization error.
-    The second row of each pair lowers fastsom's last σ until neither error is above `BSom`'s.
+    The second row of each pair lowers fastsom's last σ, so that neither error is above `BSom`'s.
     """
     for case in (Case("termdoc", 30), Case("shortdocs", 30)):
         X = case.load()
         fit = peers.sparse_som(X, case.side)
         their_errors = quality(X, fit(), "cosine")
-        sharper = case.ending_at((0.5, 0.4, 0.3, 0.2), metric="cosine")
-        soms = case.som(metric="cosine"), as_good_as(their_errors, X, sharper, "cosine")
+        sharper = case.ending_at((0.3, 0.35, 0.4, 0.5), metric="cosine")
+        soms = case.som(metric="cosine"), as_good_as(their_errors, X, sharper, metric="cosine")
         fits = {at: partial(som.fit, X) for at, som in enumerate(soms)}
         *timings, theirs = race(fits | {"BSom": fit}, warm=["BSom"], rounds=3).values()
         for som, ours in zip(soms, timings, strict=True):

@@ -43,13 +43,13 @@ def small() -> Iterator[Row]:
     """300 stochastic epochs; best of six.
 
     MiniSom has its default schedules, which end with almost no neighbourhood. fastsom's last σ is
-    lowered until neither of its errors is above MiniSom's.
+    chosen so that neither of its errors is above MiniSom's, if any does that.
     """
     case, n_epochs = Case("clusters2", 12), scaled(300, 3)
     X = case.load()
     fit = peers.minisom(X, case.side, n_epochs)
     their_errors = quality(X, fit())
-    soms = case.ending_at(np.arange(12, 3, -1) / 20, algorithm="stochastic", n_epochs=n_epochs)
+    soms = case.ending_at(np.arange(2, 9) / 40, algorithm="stochastic", n_epochs=n_epochs)
     som = as_good_as(their_errors, X, soms)
     ours, theirs = race({"ours": partial(som.fit, X), "minisom": fit}, rounds=6).values()
     errors = quality(X, som.codebook_)

@@ -141,9 +141,9 @@ def _leading_axes(points: np.ndarray, rank: int, known: np.ndarray | None) -> np
     axes = np.empty((points.shape[1], 0)) if known is None else known[:, :rank]
     fresh = np.random.default_rng(0).random((len(axes), rank - axes.shape[1])) - 0.5
     axes = np.hstack([axes, fresh])
-    for _ in range(2 if known is None else 1):
+    for dtype in (np.float32, np.float64)[known is not None :]:  # only the last round must be exact
         product = points.T @ (points @ axes.astype(np.float32))
-        axes = linalg.qr(product.astype(np.float64), mode="economic", check_finite=False)[0]
+        axes = linalg.qr(product.astype(dtype), mode="economic", check_finite=False)[0]
     return axes
 
 
