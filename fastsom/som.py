@@ -96,9 +96,9 @@ default="pca"
     metric_params : dict, optional
         Keywords for a metric that goes through SciPy.
     n_epochs : "auto" or int, default="auto"
-        The most passes over the data. 0 gives the start. With "auto", cmeans reads only samples of
-        more than 8,192 rows until its last epoch, and a small map trains on at the last sigma until
-        it is at rest.
+        The most passes over the data. 0 gives the start. With "auto" and more than 25,000 rows,
+        cmeans reads only samples until its last epoch. With "auto", a small map also trains on at
+        the last sigma until it is at rest.
     tol : float, default=1e-4
         Stop once sigma has its last value and the nodes move, on average, less than this times the
         root of the data's total variance in an epoch. 0 runs every epoch.

@@ -16,7 +16,7 @@ _MOST_AUTO_NODES = 2500
 _NODES_PER_DISTINCT_ROW = 2
 _FEW_NODES = 25
 _CMEANS_EPOCHS = 30
-MOST_UNSAMPLED = 8192  # rows
+MOST_UNSAMPLED = 25_000  # rows, which 30 epochs go through in a moment
 # An ordered start on much data needs fewer epochs, if they lie a little closer towards the end.
 _BRIEF_EPOCHS, _BRIEF_EASING = 24, 1.05
 _STEPS_PER_NODE = 500

@@ -23,6 +23,7 @@ _LEAST_GROUP = 5
 _LEAST_ROWS = 10
 _ROWS_PER_REMOTE = 20
 _MOST_REMOTE = 100
+_CHUNK_ROWS = 2**16  # measured at a time, to take little memory
 _MOST_ROUNDS = 5  # a value of 1e30 hides one of 9999 until it is gone
 
 
@@ -126,10 +127,12 @@ def _beyond(
     return [(block.take(rows), distances[rows], weights[rows].clip(1))]
 
 
-def _distances(centre: np.ndarray, block: Searcher) -> np.ndarray:
+def _distances(centre: np.ndarray, block: Searcher, rows: np.ndarray | None = None) -> np.ndarray:
     """Return each row's distance to `centre`, or 0 if it has nothing observed."""
     node = centre[None].astype(block.dtype)
-    distances = block.distances(node, np.zeros((len(block), 1), np.int32)).ravel()
+    distances = block.distances(
+        node, np.zeros((len(block if rows is None else rows), 1), np.int32), rows
+    ).ravel()
     return np.nan_to_num(distances, copy=False) if block.has_gaps else distances
 
 
@@ -137,14 +140,15 @@ def _farthest(
     centre: np.ndarray, count: int, block: Searcher, weights: np.ndarray | None
 ) -> np.ndarray:
     """Return at least the `count` greatest distances, where a weight of 2 counts as two rows."""
-    distances = _distances(centre, block)
-    if weights is not None:
-        distances, weights = distances[weights > 0], weights[weights > 0]
-    if len(distances) == 0:
-        return distances
-    rows = np.argpartition(distances, max(len(distances) - count, 0))[-count:]
-    repeats = 1 if weights is None else weights[rows].clip(1, count).astype(int)
-    return np.repeat(distances[rows], repeats)
+    found = np.empty(0)
+    for first in range(0, len(block.placeable), _CHUNK_ROWS):
+        rows = block.placeable[first : first + _CHUNK_ROWS]
+        rows = rows if weights is None else rows[weights[rows] > 0]
+        distances = _distances(centre, block, rows)
+        far = np.argpartition(distances, max(len(rows) - count, 0))[-count:] if len(rows) else rows
+        repeats = 1 if weights is None else weights[rows[far]].clip(1, count).astype(int)
+        found = np.append(found, np.repeat(distances[far], repeats))
+    return found
 
 
 def _is_within(centre: np.ndarray, limit: float, block: Searcher) -> np.ndarray:

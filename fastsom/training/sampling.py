@@ -17,7 +17,7 @@ from fastsom.training.plan import LARGE_MAP, MOST_UNSAMPLED, Plan
 from fastsom.training.settings import Settings
 from fastsom.training.summary import Summary
 
-_LEAST_ROWS = 2048
+_LEAST_ROWS, _LEAST_POOL = 2048, 8192
 # The noise in a node's mean grows with the features, so wider rows need more for each node.
 _LOG_WIDTHS, _ROWS_PER_NODE = np.log([3, 32, 400]), (20, 32, 56)
 _LEAST_SHARE, _MOST_SHARE = 0.25, 0.7  # of the rows
@@ -39,14 +39,16 @@ def pool_size(source: Source, settings: Settings, n_nodes: int) -> int:
     if not settings.takes_samples or (settings.metric.is_centred and source.is_sparse):
         return 0  # centred rows would be dense
     n_rows, room = source.n_samples, _MOST_VALUES // (1 if source.is_sparse else source.n_features)
-    if min(max(n_nodes * _ROWS_PER_NODE[0], MOST_UNSAMPLED), n_rows) > room:
+    if n_rows <= MOST_UNSAMPLED:  # the pool then only spares reading a file in each epoch
+        return MOST_UNSAMPLED if n_rows <= room else 0
+    if min(max(n_nodes * _ROWS_PER_NODE[0], _LEAST_POOL), n_rows) > room:
         return 0
     needed = n_nodes * np.interp(np.log(source.n_features), _LOG_WIDTHS, _ROWS_PER_NODE)
     ample = min(_LEAST_SHARE * n_rows, max(1.5 * needed, _AMPLE_ROWS))
     if n_nodes < LARGE_MAP:  # it comes to rest on the pool, and so needs more
         ample = _AMPLE_ROWS
     wanted = max(min(needed, _MOST_SHARE * n_rows), ample)
-    return int(max(min(wanted, room), MOST_UNSAMPLED))
+    return int(max(min(wanted, room), _LEAST_POOL))
 
 
 class Samples:

@@ -35,7 +35,6 @@ class Settings:
     batch_size: int | None
     shuffle: bool
     random_state: Any
-    is_count_auto: bool = False  # a variant has put its own `n_epochs` for "auto"
     rows_are_nodes: bool = False  # and so are not cut to yes and no under a boolean metric
 
     @classmethod
@@ -65,13 +64,12 @@ class Settings:
     def takes_samples(self) -> bool:
         """Whether early epochs may read a sample of the rows."""
         is_batch = self.algorithm == "cmeans" and self.batch_size is None
-        is_free = self.is_count_auto or is_auto(self.n_epochs)
-        return is_batch and is_free and self.neighborhood.last_ring > 0
+        return is_batch and is_auto(self.n_epochs) and self.neighborhood.last_ring > 0
 
     def with_auto_epochs(self, count: int) -> Self:
-        """Return the settings in which "auto" means so many epochs of cmeans."""
+        """Return the settings in which "auto" means so many full epochs of cmeans."""
         if self.algorithm == "cmeans" and is_auto(self.n_epochs):
-            return replace(self, n_epochs=count, is_count_auto=True)
+            return replace(self, n_epochs=count)
         return self
 
     @property

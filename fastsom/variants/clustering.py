@@ -65,7 +65,7 @@ class SOMClustering(ClusterMixin, Variant):
         `connectivity` parameter.
     **params
         The keywords of `SOM`. For the gaussian, ``sigma="auto"`` ends at 0.2. For cmeans,
-        ``n_epochs="auto"`` is 20, over samples of at most 131,072 rows.
+        ``n_epochs="auto"`` is 20, over an even sample of at most 131,072 rows.
 
     Attributes
     ----------
@@ -196,6 +196,8 @@ class SOMClustering(ClusterMixin, Variant):
         return self._look_up(X, np.append(self.node_labels_, -1))
 
     def _train(self, source: Source, y: Any, settings: Settings, watch: Watch) -> State:
+        # Smaller samples in early epochs would blur small populations, and save little time here.
+        takes_sample = settings.algorithm == "cmeans" and is_auto(settings.n_epochs)
         data, settings = summarize(source, settings.with_auto_epochs(_EPOCHS))
         drawn, training = _sample(data.source), data.source
         grid = settings.grid or self._auto_grid(drawn.n_distinct, data.n_features)
@@ -203,7 +205,7 @@ class SOMClustering(ClusterMixin, Variant):
         if self.clusterer is None:
             check_graph_size(int(min(len(grid), data.n_active)))
         settings = ending_at(_LAST_SIGMA, replace(settings, grid=grid))
-        if settings.is_count_auto and (drawn.is_sampled or is_large(source.values)):
+        if takes_sample and (drawn.is_sampled or is_large(source.values)):
             training = drawn.as_source()
 
         def describe(run: Run) -> State:

@@ -48,7 +48,7 @@ class GrowingSOM(FitPredictMixin, Variant):
         The share by which a round enlarges the map, by one node at least.
     **params
         The keywords of `SOM`, which hold for each round. For cmeans ``n_epochs="auto"`` is 3, and
-        for the gaussian ``sigma="auto"`` falls from 1 to 0.4. With more than 8,192 rows, such
+        for the gaussian ``sigma="auto"`` falls from 1 to 0.4. With more than 25,000 rows, such
         rounds read a sample until the map has its size.
 
     Attributes
@@ -91,6 +91,7 @@ class GrowingSOM(FitPredictMixin, Variant):
         self.growth = growth
 
     def _train(self, source: Source, y: Any, settings: Settings, watch: Watch) -> State:
+        takes_samples = settings.takes_samples
         data, settings = summarize(source, settings.with_auto_epochs(_ROUND_EPOCHS))
         most, past = self._checked_limit(settings.grid, data), dict[str, np.ndarray]()
         if has_auto_sigma(settings):
@@ -104,7 +105,7 @@ class GrowingSOM(FitPredictMixin, Variant):
             history = history_with(run)
             return run_state(run) | {"history_": history, "n_epochs_": len(history["shift"])}
 
-        takes_samples = settings.takes_samples and data.n_samples > MOST_UNSAMPLED
+        takes_samples = takes_samples and data.n_samples > MOST_UNSAMPLED
         while True:
             assert settings.grid is not None
             rows, size = data.source, max(_ROUND_ROWS_PER_NODE * len(settings.grid), _ROUND_ROWS)

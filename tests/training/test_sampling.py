@@ -35,7 +35,7 @@ def periodic(n_rows):
 
 @pytest.mark.parametrize("make", [blobs, periodic, lambda n: low_rank(n, 12)])
 def test_samples_grow_and_the_map_is_as_good(make, rows_read):
-    X = make(120_000)
+    X = make(126_000)
     som = SOM((16, 16)).fit(X)
     assert rows_read == sorted(rows_read)
     assert rows_read[-1] == len(X)
@@ -59,8 +59,8 @@ def test_samples_grow_and_the_map_is_as_good(make, rows_read):
     ids=str,
 )
 def test_given_epochs_and_k_means_read_all_rows(params, rows_read):
-    SOM((9, 9), **params).fit(normal(20_000, 3))
-    assert set(rows_read) == {20_000}
+    SOM((9, 9), **params).fit(normal(26_000, 3))
+    assert set(rows_read) == {26_000}
 
 
 @pytest.mark.parametrize("params", [{"grid": (3, 3)}, {"grid": (9, 9), "sigma": 3, "tol": 0.05}])
@@ -79,12 +79,12 @@ def test_the_last_epoch_is_the_naive_step_over_all_rows(monkeypatch):
         nodes.append(run.codebook.export())
 
     monkeypatch.setattr(Run, "end_epoch", spy)
-    SOM((9, 9)).fit(X := normal(9000, 2))
+    SOM((9, 9)).fit(X := normal(26_000, 2))
     pulls = naive.pulls(naive.full_lattice(9, 9, "rect", None), "gaussian", 0.6)
     assert_allclose(nodes[-1], naive.cmeans_step(X, nodes[-2], pulls, 1, np.ones(len(X))), 1e-9)
 
 
-@pytest.mark.parametrize("n_rows", [300, 6000, 30_000])
+@pytest.mark.parametrize("n_rows", [300, 6000, 18_000, 30_000])
 def test_weights_are_repeats(n_rows):
     X, weights = blobs(n_rows), np.arange(n_rows) % 4 * (100 if n_rows == 300 else 1)
     weighted = SOM((9, 9)).fit(X, sample_weight=weights)
@@ -103,7 +103,7 @@ def test_a_rare_group_keeps_its_nodes(share, seed):
 
 
 def test_sparse_rows_give_the_dense_map():
-    X = with_holes(low_rank(10_000, 100), 0.9, 0)
+    X = with_holes(low_rank(26_000, 100), 0.9, 0)
     maps = [SOM((9, 9), leave_one_out=False).fit(it) for it in (X, sparse.csr_array(X))]
     assert_allclose(maps[0].codebook_, maps[1].codebook_, atol=1e-8)
 
@@ -124,7 +124,7 @@ def test_a_checkpoint_goes_on_to_the_same_bits(tmp_path, monkeypatch):
 
 
 def test_a_grown_map_meets_its_threshold_on_all_rows():
-    som = GrowingSOM(error_threshold=2.2).fit(X := normal(20_000, 10))
+    som = GrowingSOM(error_threshold=2.2).fit(X := normal(26_000, 10))
     assert 2.1 < som.quantization_error(X) <= 2.2
     assert_array_equal(som.labels_, som.predict(X))
 
@@ -143,8 +143,8 @@ def test_starts_know_a_column_that_the_pool_lacks():
 
 def test_rows_too_wide_for_a_pool_are_read_in_every_epoch(rows_read, monkeypatch):
     monkeypatch.setattr("fastsom.training.sampling._MOST_VALUES", 20_000)
-    SOM((9, 9)).fit(normal(20_000, 3))
-    assert rows_read == [20_000] * 30
+    SOM((9, 9)).fit(normal(26_000, 3))
+    assert rows_read == [26_000] * 30
 
 
 class CountedFile(np.memmap):
