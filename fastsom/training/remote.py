@@ -141,9 +141,9 @@ def _farthest(
 ) -> np.ndarray:
     """Return at least the `count` greatest distances, where a weight of 2 counts as two rows."""
     found = np.empty(0)
-    for first in range(0, len(block.placeable), _CHUNK_ROWS):
-        rows = block.placeable[first : first + _CHUNK_ROWS]
-        rows = rows if weights is None else rows[weights[rows] > 0]
+    for first in range(0, len(block), _CHUNK_ROWS):
+        rows = np.arange(first, min(first + _CHUNK_ROWS, len(block)), dtype=np.int32)
+        rows = rows if weights is None else rows[weights[rows] > 0]  # blank rows have none
         distances = _distances(centre, block, rows)
         far = np.argpartition(distances, max(len(rows) - count, 0))[-count:] if len(rows) else rows
         repeats = 1 if weights is None else weights[rows[far]].clip(1, count).astype(int)
