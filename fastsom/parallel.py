@@ -10,7 +10,7 @@ from collections import deque
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
-from functools import cache, cached_property
+from functools import cache, cached_property, partial
 from itertools import pairwise
 
 import joblib
@@ -119,15 +119,17 @@ class Workers:
         ends = [number / n_tasks for number in range(n_tasks + 1)]
         if n_tasks >= wanted > 1:  # ever shorter tasks let all threads finish together
             ends = [1 - (1 - end) ** 1.7 for end in ends]
-        waiting = deque(pairwise(dict.fromkeys(round(end * n_items) for end in ends)))
+        edges = dict.fromkeys(round(end * n_items) for end in ends)
+        # Only this queue holds the task, so a helper that is cancelled keeps no arrays alive.
+        waiting = deque(partial(task, *span) for span in pairwise(edges))
 
         def work() -> None:
             while True:
                 try:
-                    start, stop = waiting.popleft()
+                    call = waiting.popleft()
                 except IndexError:
                     return
-                task(start, stop)
+                call()
 
         helpers = [_process.pool.submit(work) for _ in range(min(self.count, n_tasks) - 1)]
         try:
