@@ -16,9 +16,11 @@ def choose_best_kernel() -> None:
     """Set the kernel for this process and its children."""
     if platform.machine() in ("x86_64", "AMD64"):
         features = binding.get_host_cpu_features()
-        if features.get("avx2"):
-            os.environ.pop("OPENBLAS_L2_SIZE", None)
-            os.environ["OPENBLAS_CORETYPE"] = "SkylakeX" if features.get("avx512f") else "Haswell"
+        if features.get("avx512f"):
+            os.environ.pop("OPENBLAS_L2_SIZE", None)  # it is meant for another kernel
+            os.environ["OPENBLAS_CORETYPE"] = "SkylakeX"
+        elif features.get("avx2"):
+            os.environ["OPENBLAS_CORETYPE"] = "Haswell"
 
 
 def kernels_in_use() -> str:
